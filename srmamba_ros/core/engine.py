@@ -1,8 +1,9 @@
-"""The pure step from a sweep to its dense cloud: directly, or as one CUDA graph.
+"""The pure step from a sweep to its dense cloud: directly, or as CUDA graphs.
 
 An engine keeps nothing of a sweep, so running one twice gives the same result and does no harm.
 """
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,9 +16,13 @@ from srmamba_ros.core.cloud.layout import bytes_of
 from srmamba_ros.core.cloud.merge import as_points, gather
 from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.errors import InferenceError
-from srmamba_ros.core.memory.recall import Memory, Recall
-from srmamba_ros.core.model.devices import capture, compiled, on_device
-from srmamba_ros.core.pipeline import COUNTS, Pipeline
+from srmamba_ros.core.graphs import Graphs, Run, directly
+from srmamba_ros.core.image.sector import Sector
+from srmamba_ros.core.memory.past import Recalled
+from srmamba_ros.core.memory.recall import Memory
+from srmamba_ros.core.memory.view import find_seam_rad
+from srmamba_ros.core.model.devices import on_device
+from srmamba_ros.core.pipeline import Pipeline, Seen
 from srmamba_ros.core.sensor.fit import Fit
 
 
@@ -34,9 +39,7 @@ Engine = Callable[[Sweep, float, Memory], Result]
 
 
 def engine_for(pipeline: Pipeline) -> Engine:
-    """Memory branches on how well sweeps align, which a graph cannot do."""
-    is_fixed = pipeline.device.type == "cuda" and not pipeline.settings.memory_sweeps
-    return GraphEngine(pipeline) if is_fixed else DirectEngine(pipeline)
+    return GraphEngine(pipeline) if pipeline.device.type == "cuda" else DirectEngine(pipeline)
 
 
 class Stopwatch:
@@ -56,82 +59,79 @@ class DirectEngine:
     @torch.inference_mode()
     def __call__(self, sweep: Sweep, min_confidence: float, memory: Memory) -> Result:
         done, pipeline = Stopwatch(), self._pipeline
-        most, refiner = pipeline.settings.memory_sweeps, pipeline.checkpoint.refiner
-        recall = Recall(memory, sweep, pipeline.sensor, refiner, most) if most else None
-        raw, count, least = (
-            torch.tensor(each, device=pipeline.device)
-            for each in (bytes_of(sweep.points), len(sweep.points), min_confidence)
-        )
-        with on_device(pipeline.device):
-            records, order, counts, memory = pipeline(raw, count, least, done, recall)
+        seen = pipeline.see(torch.tensor(bytes_of(sweep.points)), len(sweep.points))
+        sector, past = Sector.with_returns(seen.projection.image.range_m), None
+        done("project")
+        if pipeline.settings.memory_sweeps:
+            past, memory = _recall(pipeline, memory, sweep, seen, sector, directly)
+            done("align")
+        least = torch.tensor(min_confidence)
+        records, order, counts = pipeline.densify(seen, least, sector, past, done)
         kept, fit = _checked(counts)
-        dense = as_points(pipeline.layout, gather(pipeline.layout, records, order[:kept]).cpu())
+        dense = as_points(pipeline.layout, gather(pipeline.layout, records, order[:kept]))
         done("merge")
         return Result(dense, fit, done.stage_ms, memory)
 
 
 class GraphEngine:
-    """The host copies the sweep into pinned memory, launches once and waits once.
-
-    Nothing here may refer back to the engine. A graph in a cycle would live until the collector
-    runs, and freeing it during another capture fails that capture.
-    """
+    """Without memory a sweep is one graph. With it, the host reads the alignment in between."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._capacity = pipeline, 0
-        self._densify = compiled(_packed) if pipeline.settings.compile else _packed
+        self._pipeline, self._raw = pipeline, torch.empty(0)
 
     @torch.inference_mode()
     def __call__(self, sweep: Sweep, min_confidence: float, memory: Memory) -> Result:
-        points = sweep.points
-        with on_device(self._pipeline.device):
-            if len(points) > self._capacity:
-                self._capture_for(points)
-            done = Stopwatch()
-            self._raw.numpy()[: len(points)] = bytes_of(points)
-            self._arguments.numpy()[:] = len(points), min_confidence
-            done("stage")
-            with torch.cuda.stream(self._stream):
-                self._graph.replay()
-                # The result owns this block, which PyTorch reuses once the result is dropped.
-                packed = _pinned(self._packed.shape, torch.uint8)
-                packed.copy_(self._packed, non_blocking=True)
-                self._stream.synchronize()
-        kept, fit = _checked(self._counts)
+        done, pipeline, points = Stopwatch(), self._pipeline, sweep.points
+        if len(points) > len(self._raw):
+            self._make_room(points)
+        self._raw.numpy()[: len(points)] = bytes_of(points)
+        raw, count, least = self._raw, torch.tensor(len(points)), torch.tensor(min_confidence)
+        done("stage")
+        with on_device(pipeline.device):
+            if pipeline.settings.memory_sweeps:
+                seen = self._run(pipeline.see, raw, count)
+                past, memory = _recall(pipeline, memory, sweep, seen, pipeline.whole, self._run)
+                done("align")
+                packed, counts = self._run(_packed, pipeline, seen, least, past)
+            else:
+                packed, counts = self._run(_packed_at_once, pipeline, raw, count, least)
+            kept, fit = _checked(counts)
+            # The result owns this block, which PyTorch reuses once the result is dropped.
+            dense = _pinned(packed.shape)[:kept].copy_(packed[:kept])
         done("graph")
-        return Result(as_points(self._pipeline.layout, packed[:kept]), fit, done.stage_ms)
+        return Result(as_points(pipeline.layout, dense), fit, done.stage_ms, memory)
 
-    def _capture_for(self, points: Points) -> None:
-        beams, columns = self._pipeline.projector.shape
-        # Room for every ray to return as often as in this sweep, over a little more than a turn.
-        rays = beams * columns
+    def _make_room(self, points: Points) -> None:
+        """For every ray to return as often as in this sweep, over a little more than a turn."""
+        rays = math.prod(self._pipeline.projector.shape)
         capacity = int(1.1 * max(len(points), rays * round(len(points) / rays + 0.4), rays))
-        self._capacity = 0  # The old graph reads the old buffers, so it must not run again.
-        self._raw = _pinned((capacity, points.dtype.itemsize), torch.uint8).zero_()
-        self._arguments = _pinned([2], torch.float32).zero_()
-        self._counts = _pinned([COUNTS], torch.int64)
-        self._stream = torch.cuda.Stream(self._pipeline.device)
-        self._graph, self._packed = capture(self._work)
-        self._capacity = capacity
+        self._run = Graphs(self._pipeline.device, self._pipeline.settings.compile)
+        self._raw = _pinned((capacity, points.dtype.itemsize)).zero_()
 
-    def _work(self) -> Tensor:
-        device = self._pipeline.device
-        raw = self._raw.to(device, non_blocking=True)
-        count, min_confidence = self._arguments.to(device, non_blocking=True)
-        packed, counts = self._densify(self._pipeline, raw, count, min_confidence)
-        self._counts.copy_(counts, non_blocking=True)
-        return packed
+
+def _recall(
+    pipeline: Pipeline, memory: Memory, sweep: Sweep, seen: Seen, sector: Sector, run: Run
+) -> tuple[Recalled | None, Memory]:
+    seam_rad = torch.tensor(find_seam_rad(sweep.points, pipeline.sensor.pose))
+    view = run(pipeline.view_of, seen.projection.image, seam_rad)
+    return memory.recall(sweep, view, sector, pipeline.settings.memory_sweeps, run)
 
 
 def _packed(
-    pipeline: Pipeline, raw: Tensor, count: Tensor, min_confidence: Tensor
+    pipeline: Pipeline, seen: Seen, min_confidence: Tensor, past: Recalled | None = None
 ) -> tuple[Tensor, Tensor]:
-    records, order, counts, _ = pipeline(raw, count, min_confidence, lambda _: None)
+    records, order, counts = pipeline.densify(seen, min_confidence, pipeline.whole, past)
     return gather(pipeline.layout, records, order), counts
 
 
-def _pinned(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, pin_memory=True)
+def _packed_at_once(
+    pipeline: Pipeline, raw: Tensor, count: Tensor, min_confidence: Tensor
+) -> tuple[Tensor, Tensor]:
+    return _packed(pipeline, pipeline.see(raw, count), min_confidence)
+
+
+def _pinned(shape: Sequence[int]) -> Tensor:
+    return torch.empty(shape, dtype=torch.uint8, pin_memory=True)
 
 
 def _checked(counts: Tensor) -> tuple[int, Fit]:

@@ -1,10 +1,10 @@
 """One sweep, from its bytes to the dense cloud's records.
 
-But for memory, each step is a tensor operation whose shape does not depend on the data, and nothing
-reads a value back, so the same code runs on a CPU and is captured as one CUDA graph.
+Each step is a tensor operation whose shape does not depend on the data, and nothing reads a value
+back, so the same code runs on a CPU and is captured as a CUDA graph.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,16 +23,18 @@ from srmamba_ros.core.image.projection import (
     compensate_sources,
     shift_rows,
 )
-from srmamba_ros.core.memory.recall import Memory, Recall
+from srmamba_ros.core.image.sector import Sector
+from srmamba_ros.core.image.tensors import pick
+from srmamba_ros.core.memory.past import Recalled
+from srmamba_ros.core.memory.second_stage import refine
+from srmamba_ros.core.memory.view import View
 from srmamba_ros.core.model.checkpoint import Checkpoint
 from srmamba_ros.core.model.decoding import back_project
-from srmamba_ros.core.model.prediction import Prediction, predict
+from srmamba_ros.core.model.prediction import Prediction, estimate, prediction_of
 from srmamba_ros.core.sensor.fit import Fit
 from srmamba_ros.core.settings import Settings
 from srmamba_ros.core.source import Source
 
-COUNTS = 2 + len(Fit._fields)
-"""The points kept, the new pixels for which the network gave no number, then the `Fit`."""
 _NEAREST_M = 1.2 * NO_RETURN_M
 """Whatever `min_range_m` is, no new point may be near enough to read as an empty slot."""
 
@@ -42,8 +44,7 @@ class Output(NamedTuple):
     order: Tensor
     """Of the records, the kept ones first."""
     counts: Tensor
-    """The `COUNTS`."""
-    memory: Memory
+    """The points kept, the new pixels for which the network gave no number, then the `Fit`."""
 
 
 class _Returns(NamedTuple):
@@ -53,6 +54,15 @@ class _Returns(NamedTuple):
     present: Tensor
     seeds: Tensor
     """Those that are present and within the range limits."""
+
+
+class Seen(NamedTuple):
+    """A sweep, read and projected."""
+
+    records: Tensor
+    """The sweep's, then a spare one for each new pixel."""
+    returns: _Returns
+    projection: Projection
 
 
 class Pipeline:
@@ -76,43 +86,48 @@ class Pipeline:
         self.largest_ring = int(source.rings.max())
         new_rings = dense_ring(source.rings, self.from_top)[:, None]
         new_rings = new_rings + (-above if self.from_top else above)
-        self.new_rings = self._tensor(new_rings.repeat(columns, axis=2).ravel())
-        self.turn = self._tensor(np.arange(columns) * (-1 if calibration.clockwise else 1))
+        self.new_rings = self._tensor(new_rings)
+        self.whole, self.turning = Sector.whole(columns), -1 if calibration.clockwise else 1
         pose = calibration.sensor.pose
         self.pose = None if np.array_equal(pose, np.eye(4)) else self._tensor(pose[:3, :, None])
 
-    def __call__(
-        self,
-        raw: Tensor,
-        count: Tensor,
-        min_confidence: Tensor,
-        done: Callable[[str], None],
-        recall: Recall | None = None,
-    ) -> Output:
-        """Densify the first `count` rows of `raw` (N, point size). `done` is told of each stage."""
-        records = self.layout.widen(raw, spare_rows=len(self.new_rings))
+    def see(self, raw: Tensor, count: Tensor | int) -> Seen:
+        """The first `count` rows of `raw` (N, point size)."""
+        records = self.layout.widen(raw, spare_rows=self.new_rings.numel() * self.whole.width)
         returns = self._read(records[: len(raw)], count)
-        projection = self.projector(returns.xyz, returns.ring, returns.seeds)
-        fit = count_fit(returns.present, returns.seeds, projection)
-        done("project")
-        batch = RangeImage(*(plane[None, None] for plane in projection.image))
-        new = predict(self.checkpoint, batch, self.beams, done)
-        new, memory = recall(projection.image, new, self.beams, done) if recall else (new, Memory())
-        predicted = self._as_points(new, min_confidence, returns, projection)
+        return Seen(records, returns, self.projector(returns.xyz, returns.ring, returns.seeds))
+
+    def view_of(self, image: RangeImage, seam_rad: Tensor) -> View:
+        return View.on_beams(image, self.projector.table[:3, :, None], seam_rad)
+
+    def densify(
+        self,
+        seen: Seen,
+        min_confidence: Tensor,
+        sector: Sector,
+        past: Recalled | None = None,
+        done: Callable[[str], None] = lambda _: None,
+    ) -> Output:
+        """New points go in `sector` only. `done` is told as each stage ends."""
+        records, returns, projection = seen
+        image = RangeImage(*(plane[None, None] for plane in sector.image_of(projection.image)))
+        new = estimate(self.checkpoint, image, self.beams, done)
+        overflowed = new.confidence.isnan().count_nonzero()
+        if past:
+            new = refine(self.checkpoint.refiner, new, self.beams, past, sector)
+            done("memory")
+        predicted = self._as_points(prediction_of(new, self.beams), min_confidence, seen, sector)
         done("decode")
         rings = self._dense_rings(returns, projection)
         order, kept = merge(self.layout, records, returns.present, rings, predicted)
-        overflowed = new.confidence.isnan()
-        counts = torch.stack([kept.count_nonzero(), overflowed.count_nonzero(), *fit])
-        return Output(records, order, counts, memory)
+        counts = torch.stack([kept.count_nonzero(), overflowed, *_fit_of(seen)])
+        return Output(records, order, counts)
 
     @torch.inference_mode()
     def fit_of(self, points: Points) -> Fit:
         """How well the table describes a sweep, without running the network."""
         raw = torch.tensor(bytes_of(points), device=self.device)
-        returns = self._read(self.layout.widen(raw), len(points))
-        projection = self.projector(returns.xyz, returns.ring, returns.seeds)
-        return Fit(*map(int, count_fit(returns.present, returns.seeds, projection)))
+        return Fit(*map(int, _fit_of(self.see(raw, len(points)))))
 
     def _read(self, records: Tensor, count: Tensor | int) -> _Returns:
         xyz, present = read_returns(self.layout, records)
@@ -123,22 +138,25 @@ class Pipeline:
         return _Returns(xyz, ring, present, present & self._in_range(xyz.square().sum(0).sqrt()))
 
     def _as_points(
-        self, new: Prediction, min_confidence: Tensor, returns: _Returns, projection: Projection
+        self, new: Prediction, min_confidence: Tensor, seen: Seen, sector: Sector
     ) -> Predicted:
         keep = new.kept(min_confidence) & self.exists & self._in_range(new.image.range_m)
-        window = self.checkpoint.compensation
-        below = compensate_sources(projection.image.range_m, projection.source, window)
+        range_m, source = (
+            sector.of(seen.projection.image.range_m),
+            sector.of(seen.projection.source),
+        )
+        below = compensate_sources(range_m, source, self.checkpoint.compensation)
         above = shift_rows(below, 1)
-        order = self._column_order(returns, projection)
+        order = self._column_order(seen, sector)
 
         def in_sweep_order(planes: Tensor) -> Tensor:
-            planes = planes.expand(*planes.shape[:-3], NEW_BEAMS, *self.projector.shape)
+            planes = planes.expand(*planes.shape[:-3], NEW_BEAMS, *below.shape)
             return planes.gather(-1, order.expand(planes.shape)).flatten(-4)
 
         xyz = in_sweep_order(back_project(new.image, self.beams))
         return Predicted(
             xyz if self.pose is None else (self.pose[:, :3] * xyz).sum(1) + self.pose[:, 3],
-            self.new_rings,
+            self.new_rings.expand(-1, -1, sector.width).flatten(),
             in_sweep_order(new.confidence),
             in_sweep_order(keep),
             in_sweep_order(above.where(new.from_above, below)),
@@ -146,11 +164,12 @@ class Pipeline:
             [(field.name, field(xyz)) for field in self.restated],
         )
 
-    def _column_order(self, returns: _Returns, projection: Projection) -> Tensor:
+    def _column_order(self, seen: Seen, sector: Sector) -> Tensor:
         """Each new ring starts where the sweep does, and turns the same way."""
-        x, y, _ = returns.xyz.index_select(1, projection.fits.byte().argmax()[None])
+        x, y, _ = pick(seen.returns.xyz, seen.projection.fits.byte().argmax()[None])
         start = (torch.atan2(y, x) / self.beams.column_rad.view(1)).round().long()
-        return (start + self.turn).remainder(len(self.turn))
+        steps = self.turning * torch.arange(sector.width, device=self.device)
+        return ((start - sector.first) % sector.turn + steps) % sector.width
 
     def _dense_rings(self, returns: _Returns, projection: Projection) -> Tensor:
         """Of the measured points. Consumers index by ring unchecked, so none is past the table."""
@@ -164,3 +183,7 @@ class Pipeline:
     def _tensor(self, values: np.ndarray) -> Tensor:
         dtype = torch.float32 if values.dtype.kind == "f" else None
         return torch.tensor(values, dtype=dtype, device=self.device)
+
+
+def _fit_of(seen: Seen) -> Sequence[Tensor]:
+    return count_fit(seen.returns.present, seen.returns.seeds, seen.projection)

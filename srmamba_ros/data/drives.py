@@ -8,13 +8,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from srmamba_ros.core.memory.alignment import FROM_A_GUESS, FROM_STEPS, Motion, Samples, align
-from srmamba_ros.core.memory.search import find_step
+from srmamba_ros.core.memory.alignment import FROM_A_GUESS, FROM_STEPS, Motion, align, samples_of
+from srmamba_ros.core.memory.search import search_step
 from srmamba_ros.core.memory.view import View, find_seam_rad
 from srmamba_ros.data.dense import DenseSweep
 from srmamba_ros.data.images import project_dense
 
-_WINDOW = FROM_STEPS._replace(scales_m=FROM_A_GUESS.scales_m)
+_STEP = FROM_A_GUESS._replace(scales_m=((0.4,), (0.2,), (0.1,), (0.05,)))
+"""A reference can afford to pair points and planes anew at each step."""
+_WINDOW = FROM_STEPS._replace(scales_m=_STEP.scales_m)
 """Each step has held, but ten of them add up to a rougher guess than memory has."""
 
 
@@ -50,7 +52,11 @@ def windows(sweeps: Iterable[tuple[str, DenseSweep]], length: int) -> Iterator[W
 
 
 def _step(view: View, before: Stop) -> Tensor | None:
-    return find_step(Samples.of([view]), view, before.view, before.step, before.view.planes())
+    if before.step is not None:
+        motion, fit = align(samples_of(view)[None], before.step[None], before.view, effort=_STEP)
+        if fit:
+            return motion.pose[0]
+    return search_step(view, before.view)
 
 
 def _window(first: Stop, *later: Stop) -> Window:
@@ -63,6 +69,7 @@ def _window(first: Stop, *later: Stop) -> Window:
         return Window(first, [], len(later))
     views = [stop.view for stop in later[: len(steps)]]
     guess = torch.stack(list(accumulate(steps, torch.matmul)))
-    (pose, warp), fit = align(Samples.of(views), guess, first.view, effort=_WINDOW)
+    samples = torch.stack([samples_of(view) for view in views])
+    (pose, warp), fit = align(samples, guess, first.view, effort=_WINDOW)
     aligned = [(v, Motion(pose[i, None], warp[i, None])) for i, v in enumerate(views) if fit[i]]
     return Window(first, aligned, len(later))

@@ -4,21 +4,25 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.errors import CloudError
-from srmamba_ros.core.image.candidates import Beams
+from srmamba_ros.core.image.candidates import Beams, Candidates
 from srmamba_ros.core.image.projection import RangeImage
+from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.alignment import pose_of
-from srmamba_ros.core.memory.columns import STRIDE, columns_of
+from srmamba_ros.core.memory.evidence import STRIDE, Surface, gather_evidence
 from srmamba_ros.core.memory.past import Past
 from srmamba_ros.core.memory.second_stage import Case, case_of
 from srmamba_ros.core.memory.view import View, find_seam_rad
 from srmamba_ros.core.model.checkpoint import Checkpoint
-from srmamba_ros.core.model.prediction import predict
+from srmamba_ros.core.model.prediction import estimate
 from srmamba_ros.core.sensor.beams import Sensor
 from srmamba_ros.core.settings import Settings
 from srmamba_ros.data.datasets import Recorded
@@ -28,7 +32,7 @@ from srmamba_ros.data.scans import simulated_drive
 from srmamba_ros.training.batches import Batch, dense_rows
 from srmamba_ros.training.data import can_feed
 
-CROPS, COLUMNS = 4, 128
+CROPS, COLUMNS = 4, 256
 """Kept of each sweep."""
 DRIVE_SWEEPS = 13
 """A longer drive is taken in pieces, each thinned in its own way."""
@@ -41,6 +45,7 @@ DISTURBANCE = (4e-4, 4e-4, 1e-3, 0.02, 0.02, 0.008)
 
 class Lesson(NamedTuple):
     case: Case
+    candidates: Candidates
     batch: Batch
 
 
@@ -103,7 +108,7 @@ def _lessons(
     dense, device = drive[0].sensor, next(checkpoint.network.parameters()).device
     if (ladder := _ladder(dense, beams, rng)) is None:
         return
-    table, past = Beams.of(ladder.sensor, device), Past()
+    table, past = Beams.of(ladder.sensor, device), Past(Settings.memory_sweeps)
     for index, sweep in enumerate(drive, rng.randrange(EVERY_SWEEP)):
         image = project_dense(sweep._replace(sensor=dense)).image
         batch = _batch(RangeImage(*(plane[ladder.rows].to(device) for plane in image)), table)
@@ -111,10 +116,15 @@ def _lessons(
         view = View.of(measured, ladder.sensor.thinned(), find_seam_rad(sweep.points, dense.pose))
         past = past.aligned_with(view)
         if past.has_moved and index % EVERY_SWEEP == 0:
-            first, told = predict(checkpoint, batch.measured, table), _disturbed(past, rng)
-            case = case_of(first, table, view, told)
-            yield list(_crops(case, batch, rng))
-        past = past.with_sweep(view, Settings.memory_sweeps)
+            yield list(_crops(_lesson(checkpoint, batch, _disturbed(past, rng), view), rng))
+        past = past.with_sweep(view)
+
+
+def _lesson(checkpoint: Checkpoint, batch: Batch, past: Past, view: View) -> Lesson:
+    first = estimate(checkpoint, batch.measured, batch.beams)
+    surface, whole = Surface.of(first, batch.beams), Sector.whole(first.range_m.shape[-1])
+    evidence = gather_evidence(surface, batch.beams, past.recalled(view, whole), whole)
+    return Lesson(case_of(first, batch.beams, evidence), first.candidates, batch)
 
 
 def _batch(dense: RangeImage, beams: Beams) -> Batch:
@@ -133,13 +143,16 @@ def _disturbed(past: Past, rng: random.Random) -> Past:
     return past._replace(motion=past.motion._replace(pose=pose_of(twists) @ pose))
 
 
-def _crops(case: Case, batch: Batch, rng: random.Random) -> Iterator[Lesson]:
-    case = case._replace(features=case.features.half())
-    width, whole = batch.truth.range_m.shape[-1], batch.truth.range_m.shape[-1] // STRIDE
+def _crops(lesson: Lesson, rng: random.Random) -> Iterator[Lesson]:
+    width, bins = lesson.case.range_m.shape[-1], lesson.case.features.shape[-1]
+    lesson = lesson._replace(candidates=lesson.candidates._replace(log_range=torch.empty(0)))
+
+    def cropped(start: int, planes: Tensor) -> Tensor:
+        stride = {width: 1, bins: STRIDE}.get(planes.shape[-1])
+        if stride is None:
+            return planes
+        return planes[..., start // stride : (start + COLUMNS) // stride].clone()
+
     for _ in range(CROPS):
-        start = rng.randrange(max(whole - COLUMNS, 1))
-        end = min(start + COLUMNS, whole)
-        yield Lesson(
-            columns_of(case, case.features.shape[-1], slice(start, end)),
-            columns_of(batch, width, slice(STRIDE * start, STRIDE * end)),
-        )
+        start = rng.randrange(0, max(width - COLUMNS, 1), STRIDE)
+        yield tree_map_only(Tensor, partial(cropped, start), lesson)

@@ -26,24 +26,31 @@ PROBE_ROWS, PROBE_COLUMNS = 3, 3
 CONFIDENCE_WEIGHT = 2.0
 
 
-def distance_to_truth(xyz: Tensor, range_m: Tensor, batch: Batch, every: int) -> Tensor:
-    """From decoded points (3, B, 3, H, W / every) to the nearest real return among those probed.
+def distance_to_truth(xyz: Tensor, range_m: Tensor, batch: Batch) -> Tensor:
+    """From decoded points (3, B, 3, H, W / EVERY) to the nearest real return among those probed.
 
     Sideways, the probes spread over as many pixels as `SURFACE_M` spans at that range.
     """
     count, _, rows, width = batch.truth.range_m.shape
     device = xyz.device
     truth = back_project(batch.truth, batch.beams).where(batch.truth.range_m > 0, 1e4)
-    truth = truth.transpose(2, 3).flatten(2)
-    up, aside = (torch.arange(-n, n + 1, device=device) for n in (PROBE_ROWS, PROBE_COLUMNS))
+    truth = truth.transpose(2, 3).flatten(1)
+    # The probes go on the leading axes, since a CPU is several times slower along short last ones.
+    up, aside = (
+        torch.arange(-n, n + 1, device=device).view(-1, 1, 1, 1, 1)
+        for n in (PROBE_ROWS, PROBE_COLUMNS)
+    )
     hop = (SURFACE_M / range_m / batch.beams.column_rad / (PROBE_COLUMNS + 1)).clamp(1, 8)
-    column = torch.arange(0, width, every, device=device)[:, None]
-    probe_row = (dense_rows(rows, device)[1:, ..., None] + up).clamp(0, FACTOR * rows - 1)
-    probe_column = (column + (hop[..., None] * aside).round().long()).clamp(0, width - 1)
-    probes = (probe_row[..., None] * width + probe_column[..., None, :]).flatten(-2)
-    near = truth.gather(2, probes.reshape(1, count, -1).expand(3, -1, -1)).view(3, *probes.shape)
-    # A norm along the first axis is many times slower on a CPU.
-    return near.sub_(xyz[..., None]).square_().sum(0).amin(-1).sqrt()
+    column = torch.arange(0, width, EVERY, device=device)
+    probe_column = (column + (hop * aside).round().long()).clamp(0, width - 1)
+    first_row = FACTOR * rows * torch.arange(count, device=device).view(-1, 1, 1, 1)
+    probe_row = first_row + (dense_rows(rows, device)[1:] + up).clamp(0, FACTOR * rows - 1)
+    probes = ((probe_row * width).contiguous()[:, None] + probe_column.contiguous()).flatten(0, 1)
+    squared_m2 = torch.zeros_like(probes, dtype=xyz.dtype)
+    for real, own in zip(truth, xyz.contiguous(), strict=True):
+        apart_m = real.index_select(0, probes.flatten()).view(probes.shape).sub_(own)
+        squared_m2.addcmul_(apart_m, apart_m)
+    return squared_m2.amin(0).sqrt()
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:
@@ -57,14 +64,13 @@ def regression_loss(output: Tensor, batch: Batch) -> Tensor:
 
 
 def candidate_losses(output: Tensor, candidates: Candidates, batch: Batch) -> Tensor:
-    """The two `TERMS`. The output may have only every n-th column of the batch."""
-    stride = batch.truth.range_m.shape[-1] // output.shape[-1]
+    """The two `TERMS`."""
     mixture = Mixture.split(output)
     served = (candidates.has_below | candidates.has_above) & batch.known[:, 1:]
     return torch.stack(
         [
-            _range_loss(mixture, candidates, batch.truth.range_m[:, 1:, :, ::stride], served),
-            _confidence_loss(mixture, candidates, batch, served, stride) * CONFIDENCE_WEIGHT,
+            _range_loss(mixture, candidates, batch.truth.range_m[:, 1:], served),
+            _confidence_loss(mixture, candidates, batch, served) * CONFIDENCE_WEIGHT,
         ]
     )
 
@@ -80,14 +86,13 @@ def _range_loss(mixture: Mixture, candidates: Candidates, real_m: Tensor, served
 
 
 def _confidence_loss(
-    mixture: Mixture, candidates: Candidates, batch: Batch, served: Tensor, stride: int
+    mixture: Mixture, candidates: Candidates, batch: Batch, served: Tensor
 ) -> Tensor:
     with torch.no_grad():
         image, _ = place(decode(mixture, candidates), candidates)
         range_m = image.range_m[..., ::EVERY].clamp(0.1, 1e3)
-        skipped = (stride - 1) * torch.arange(served.shape[-1], device=served.device)
-        xyz = back_project(image._replace(offset=image.offset + skipped), batch.beams)[..., ::EVERY]
-        on_surface = distance_to_truth(xyz, range_m, batch, stride * EVERY) < SURFACE_M
+        xyz = back_project(image, batch.beams)[..., ::EVERY]
+        on_surface = distance_to_truth(xyz, range_m, batch) < SURFACE_M
     logit = mixture.confidence_logit[..., ::EVERY]
     loss = binary_cross_entropy_with_logits(logit, on_surface.float(), reduction="none")
     return _mean(loss, served[..., ::EVERY] * _importance(range_m))

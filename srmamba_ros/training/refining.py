@@ -9,9 +9,11 @@ from pathlib import Path
 import torch
 
 from srmamba_ros.core.errors import ConfigurationError
+from srmamba_ros.core.memory.evidence import unbinned
+from srmamba_ros.core.memory.second_stage import corrected
 from srmamba_ros.core.model.checkpoint import Checkpoint, load_checkpoint
 from srmamba_ros.core.model.devices import choose_backend, on_device
-from srmamba_ros.core.model.refiner import Refiner
+from srmamba_ros.core.model.refiner import MISSES, Refiner
 from srmamba_ros.data.datasets import Recorded
 from srmamba_ros.training.cases import Lesson, recorded_lessons, simulated_lessons
 from srmamba_ros.training.data import parts_of
@@ -99,14 +101,21 @@ def fit(
     for step in range(recipe.memory_steps):
         rate.fill_(learning_rate(recipe, step / recipe.memory_steps))
         refiner.zero_grad()
-        losses = []
-        for part in rng.choices(parts, weights, k=CROPS_A_STEP):
-            (features, candidates, *_), batch = rng.choice(part)
-            output = refiner(features.float())
-            losses.append(candidate_losses(output, candidates, batch).sum())
-        loss = torch.stack(losses).mean()
+        lessons = map(rng.choice, rng.choices(parts, weights, k=CROPS_A_STEP))
+        loss = torch.stack([_loss(refiner, lesson) for lesson in lessons]).mean()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(refiner.parameters(), 1.0)
         for optimiser in optimisers:
             optimiser.step()
         yield loss.item()
+
+
+def _loss(refiner: Refiner, lesson: Lesson) -> torch.Tensor:
+    """The first stage's loss, for a mixture whose only mode is the corrected range."""
+    case, candidates, batch = lesson
+    output = refiner(case.features)
+    range_m, logit = corrected(case, output)
+    spread, nothing = unbinned(output[MISSES], logit.shape[-1])[None], torch.zeros_like(logit)
+    mixture = torch.stack([nothing, nothing, spread, logit], dim=1)
+    only = candidates._replace(log_range=range_m.clamp(min=0.05).log()[:, None])
+    return candidate_losses(mixture, only, batch).sum()

@@ -58,7 +58,7 @@ def merge(
     and last points as the ends of the sweep; without a time field, measured points come first.
     """
     count = len(present)
-    measured, new = records[:count], records[count:]
+    measured = records[:count]
     layout.ring.write(measured, ring)
     if layout.confidence:
         layout.confidence.write(measured, torch.ones_like(present))
@@ -66,6 +66,7 @@ def merge(
     key, keep = _sort_key(time), present
 
     if predicted is not None:
+        new = records[count : count + len(predicted.keep)]
         torch.index_select(measured, 0, predicted.extends, out=new)
         for axis, values in zip(layout.xyz, predicted.xyz, strict=True):
             axis.write(new, values)

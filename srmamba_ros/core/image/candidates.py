@@ -12,6 +12,7 @@ from torch.nn.functional import max_pool1d, pad
 
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.projection import Compensation, RangeImage, compensate, shift_rows
+from srmamba_ros.core.image.tensors import gentler
 from srmamba_ros.core.sensor.beams import Sensor
 
 NEW_BEAMS = FACTOR - 1
@@ -50,6 +51,11 @@ class Beams(NamedTuple):
         top_gap = rise[:, 2:, -1:] * (FACTOR / NEW_BEAMS)
         return rise, torch.cat([measured.diff(dim=2), top_gap], dim=2).clamp(min=1e-4)
 
+    def gaps_rad(self) -> Tensor:
+        """From each beam up to the next, as (B, 4, H, 1)."""
+        rise, gap = self.spacing_rad()
+        return torch.cat([torch.zeros_like(gap), rise, gap], dim=1).diff(dim=1)
+
 
 class Row(NamedTuple):
     """Measured beams, each plane (…, B, 1, H, W). Ranges are smoothed along the beam."""
@@ -71,6 +77,8 @@ class Candidates(NamedTuple):
     """(B, CANDIDATES, 3, H, W)."""
     offset: Tensor
     """(B, 3, H, W): each new ray's azimuth past its column, in columns."""
+    elevation_rad: Tensor
+    """(B, 3, H, W): each new ray's, tilted as the returns beside it are."""
     below: Row
     above: Row
     """The returns on either side of each gap; one stands in for a missing other."""
@@ -94,8 +102,7 @@ def _along_beam(range_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     smooth = range_m + (weight * bend).sum(0) / (weight.sum(0) + 0.5)
     sides = torch.stack([left[0], right[0]])
     steps = (sides / range_m).log().nan_to_num(0.0, 0.0, 0.0)
-    # The gentler of the two one-sided slopes, or none: never the jump across an edge.
-    slope = steps[1].clamp((-steps[0]).clamp(max=0), (-steps[0]).clamp(min=0)).clamp(-0.05, 0.05)
+    slope = gentler(steps[1], -steps[0]).clamp(-0.05, 0.05)
     return smooth.where(range_m > 0, 0.0), slope, steps
 
 
@@ -161,6 +168,7 @@ def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candida
     return Candidates(
         log_range.transpose(0, 1),
         ray_offset,
+        ray,
         below,
         above,
         has_below,

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from srmamba_ros.core.image.candidates import Beams, Candidates, Row
 from srmamba_ros.core.image.projection import shift_rows
+from srmamba_ros.core.image.tensors import gentler
 
 DROP_M = 0.06
 """A return this far under the floor shows a drop. A road's own unevenness is just less."""
@@ -68,9 +69,9 @@ def _floor_slope(slope: Tensor, is_floor: Tensor, step: int) -> Tensor:
     """
     last = shift_rows(slope, -step)
     before = shift_rows(slope, -2 * step).where(shift_rows(is_floor, -2 * step), last)
-    gentler = last.clamp(before.clamp(max=0), before.clamp(min=0))
-    cambered = gentler.minimum(shift_rows(slope, step).clamp(min=-CAMBER))
-    return cambered.where(shift_rows(is_floor, step), gentler)
+    floor = gentler(last, before)
+    cambered = floor.minimum(shift_rows(slope, step).clamp(min=-CAMBER))
+    return cambered.where(shift_rows(is_floor, step), floor)
 
 
 def _edge(

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from srmamba_ros.core.cloud.fields import NEAR_M
+from srmamba_ros.core.image.projection import shift_rows
+from srmamba_ros.core.image.tensors import cross, pick
 from srmamba_ros.core.memory.view import View
 
-SAMPLES = 2000
-WARP_STIFFNESS = (*[30.0] * 3, *[1.0] * 3, 30.0, 0.1)
-"""How firmly each of `Motion.warp` is held to zero, in points."""
+SAMPLES, ROUGH_WEIGHT = 1400, 0.125
+WARP_STIFFNESS = (3, 30.0), (3, 1.0), (1, 30.0), (1, 0.1)
+"""For each part of `Motion.warp`, its size, and how firmly it is held to zero, in points."""
 AGREES_M = 0.08
 MIN_POINTS = 100
 HEADINGS, FACING = 12, 0.6
@@ -25,8 +28,9 @@ TURN_LEVER = 1.5
 
 
 class Effort(NamedTuple):
-    scales_m: tuple[float, ...]
-    """For each step of the fit, the miss at which a point's weight has fallen to a quarter."""
+    scales_m: tuple[tuple[float, ...], ...]
+    """For each step of the fit, the miss at which a point's weight has fallen to a quarter. The
+    steps of a group share their pairs of point and plane, since finding those costs the most."""
     stiffness: float
     """How firmly each step is held to the pose before it, in points."""
     min_agreement: float
@@ -36,29 +40,29 @@ class Effort(NamedTuple):
 
 
 # Unrelated places share their ground, and so agree to 0.7. Noise holds a bare tunnel to 0.003.
-FROM_A_GUESS = Effort((0.4, 0.2, 0.1, 0.05), 1e-3, 0.75, 0.008)
+FROM_A_GUESS = Effort(((0.4, 0.2), (0.1, 0.05)), 1e-3, 0.75, 0.008)
 # At speed, a raw sweep is bent by metres, and the search is only as good as that.
-FROM_A_SEARCH = FROM_A_GUESS._replace(scales_m=(1.5, 1.0, 0.6, 0.4, 0.3, 0.2, 0.1, 0.05))
+FROM_A_SEARCH = FROM_A_GUESS._replace(
+    scales_m=((1.5,), (1.0,), (0.6,), (0.4,), (0.3,), (0.2,), (0.1, 0.05))
+)
 # Steps that each held give a pose to centimetres. From metres away, much of the scene is hidden.
-FROM_STEPS = Effort((0.12, 0.07, 0.05), 1.0, 0.5, 0.0)
+FROM_STEPS = Effort(((0.12, 0.07, 0.05),), 1.0, 0.5, 0.0)
 
 
-class Samples(NamedTuple):
-    """Returns of S sweeps, each in its own frame."""
+def samples_of(view: View) -> Tensor:
+    """(5, SAMPLES): some returns' coordinates, their progress, and 1, or 0 for a spare place.
 
-    xyz: Tensor
-    """(S, 3, N)."""
-    progress: Tensor
-    is_return: Tensor
-    """(S, N)."""
-
-    @classmethod
-    def of(cls, views: Sequence[View]) -> "Samples":
-        return cls(*map(torch.stack, zip(*map(_sample, views), strict=True)))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Samples"], every: int = 1) -> "Samples":
-        return cls(*(torch.cat(each)[..., ::every] for each in zip(*parts, strict=True)))
+    Most are on a plane, as only those are likely to meet one in another sweep.
+    """
+    has_plane = view.planes[3].abs().sign_()
+    is_return = view.image.range_m.clone().gt_(NEAR_M)
+    weight = (has_plane.maximum(shift_rows(has_plane, -1)) + ROUGH_WEIGHT) * is_return
+    ladder = weight.flatten().cumsum(0)
+    # A stride of the golden ratio spreads evenly, and falls in step with no beam or column.
+    steps = torch.arange(1, SAMPLES + 1, dtype=torch.float64, device=ladder.device)
+    pixel = torch.searchsorted(ladder, (steps * ((5**0.5 - 1) / 2)).frac().float() * ladder[-1])
+    xyz = pick(view.xyz.flatten(1), pixel)
+    return torch.cat([xyz, view.progress(xyz)[None], pick(is_return.flatten(), pixel)[None]])
 
 
 class Motion(NamedTuple):
@@ -87,64 +91,72 @@ class Motion(NamedTuple):
 
 class _Moved(NamedTuple):
     xyz: Tensor
-    by_warp: tuple[Tensor, Tensor]
-    """(S, 3, N): how the last two terms of the warp move each point."""
+    farther_m: Tensor
+    ahead: Tensor
+    """How the last two terms of the warp move each point: up (S, N), and on (S, 3, N)."""
 
     @classmethod
     def of(cls, motion: Motion, xyz: Tensor, progress: Tensor, onto: View) -> "_Moved":
         shift = motion.pose[:, :3, 3:]
         moved = torch.baddbmm(shift, motion.pose[:, :3, :3], xyz)
         turn, sway, amounts = motion.warp[..., None].split([3, 3, 2], dim=1)
-        farther_m = torch.hypot(xyz[:, :1], xyz[:, 1:2]) - torch.hypot(moved[:, :1], moved[:, 1:2])
+        farther_m = _radius_m(xyz) - _radius_m(moved)
         heading = shift / shift.norm(dim=1, keepdim=True).clamp(min=0.05)
-        later = (progress - onto.progress(moved))[:, None]
-        lifted = farther_m * xyz.new_tensor([[0], [0], [1]])
-        swayed = progress[:, None] * (torch.baddbmm(sway, _crossing(turn[..., 0]), moved))
-        ahead = later * heading
-        warped = swayed.add_(moved).addcmul_(amounts[:, :1], lifted).addcmul_(amounts[:, 1:], ahead)
-        return cls(warped, (lifted, ahead))
+        ahead = (progress - onto.progress(moved))[:, None] * heading
+        swayed = torch.baddbmm(sway, _crossing(turn[..., 0]), moved)
+        moved.addcmul_(progress[:, None], swayed).addcmul_(amounts[:, 1:], ahead)
+        moved[:, 2].addcmul_(amounts[:, 0], farther_m)
+        return cls(moved, farther_m, ahead)
 
 
 def align(
-    samples: Samples,
+    samples: Tensor,
     guess: Tensor,
     onto: View,
-    planes: Tensor | None = None,
     effort: Effort = FROM_A_GUESS,
 ) -> tuple[Motion, Tensor]:
-    """Each sweep's motion, from a pose (S, 4, 4) within half a metre, and its fit (S,).
+    """The motion of each of (S, 5, N), from a pose (S, 4, 4) within half a metre, and its fit (S,).
 
     The fit is the number of points that agree, or 0 where the alignment cannot be trusted.
-    `planes` are those of `onto`, if they are at hand.
     """
-    planes = (onto.planes() if planes is None else planes).flatten(1)
+    xyz, progress, is_used = samples[:, :3], samples[:, 3], samples[:, 4:]
     motion = Motion.rigid(guess)
-    stiffness = guess.new_tensor([effort.stiffness] * 6 + [*WARP_STIFFNESS])
-    for scale_m in effort.scales_m:
-        moved = _Moved.of(motion, samples.xyz, samples.progress, onto)
-        gap = onto.gap_of(moved.xyz)
-        plane = planes.index_select(1, gap.flatten()).view(4, *gap.shape).transpose(0, 1)
-        plane = plane * samples.is_return[:, None]
+    parts = (6, effort.stiffness), *WARP_STIFFNESS
+    stiffness = torch.cat([guess.new_full([size], each) for size, each in parts])
+    for scales_m in effort.scales_m:
+        moved = _Moved.of(motion, xyz, progress, onto)
+        plane = pick(onto.planes.flatten(1), onto.gap_of(moved.xyz)).transpose(0, 1) * is_used
         normal = plane[:, :3]
-        miss_m = (normal * moved.xyz).sum(1) - plane[:, 3]
-        by_pose = torch.cat([torch.cross(moved.xyz, normal, 1), normal], dim=1)
-        by_warp = [(each * normal).sum(1, keepdim=True) for each in moved.by_warp]
-        jacobian = torch.cat([by_pose, by_pose * samples.progress[:, None], *by_warp], dim=1)
-        weighted = jacobian / (1 + (miss_m[:, None] / scale_m).square()).square()
-        held = stiffness * torch.nn.functional.pad(motion.warp, (6, 0))
-        gradient = (weighted @ miss_m[..., None])[..., 0] + held
-        step = -torch.linalg.solve_ex(weighted @ jacobian.mT + stiffness.diag(), gradient).result
+        miss_m = (normal * moved.xyz).sum(1, keepdim=True) - plane[:, 3:]
+        by_pose = torch.cat([cross(moved.xyz, normal, 1), normal], dim=1)
+        by_warp = moved.farther_m * normal[:, 2], (moved.ahead * normal).sum(1)
+        jacobian = torch.cat([by_pose, by_pose * progress[:, None], torch.stack(by_warp, 1)], dim=1)
+        step = _solve(jacobian, miss_m, stiffness, pad(motion.warp, (6, 0)), scales_m)
         motion = Motion(pose_of(step[:, :6]) @ motion.pose, motion.warp + step[:, 6:])
+    miss_m = torch.baddbmm(miss_m, step[:, None], jacobian)[:, 0]
     return motion, _fit(moved.xyz, normal, miss_m, effort)
+
+
+def _solve(
+    jacobian: Tensor, miss_m: Tensor, stiffness: Tensor, held: Tensor, scales_m: Sequence[float]
+) -> Tensor:
+    """The robust least-squares step (S, 14), with `held` plus that step drawn to zero."""
+    step, system = torch.zeros_like(held), torch.cat([jacobian, miss_m], dim=1).mT
+    for scale_m in scales_m:
+        left = torch.baddbmm(miss_m, step[:, None], jacobian).div_(scale_m)
+        sums = jacobian / left.square_().add_(1).square_() @ system
+        normal, gradient = sums[..., :-1] + stiffness.diag(), sums[..., -1] + stiffness * held
+        step = -torch.linalg.solve_ex(normal, gradient).result
+    return step
 
 
 def pose_of(twist: Tensor) -> Tensor:
     """(S, 4, 4) from (S, 6): a rotation vector, then a shift."""
-    eye, cross = torch.eye(3, device=twist.device), _crossing(twist[:, :3])
+    crossing = _crossing(twist[:, :3])
     angle = twist[:, :3].norm(dim=1)[:, None, None] / torch.pi
-    turn = eye + angle.sinc() * cross + (angle / 2).sinc().square() / 2 * cross @ cross
-    bottom = twist.new_tensor([0, 0, 0, 1]).expand(len(twist), 1, 4)
-    return torch.cat([torch.cat([turn, twist[:, 3:, None]], dim=2), bottom], dim=1)
+    turn = angle.sinc() * crossing + (angle / 2).sinc().square() / 2 * crossing @ crossing
+    change = pad(torch.cat([turn, twist[:, 3:, None]], dim=2), (0, 0, 0, 1))
+    return torch.eye(4, device=twist.device) + change
 
 
 def twist_of(pose: Tensor) -> Tensor:
@@ -159,24 +171,20 @@ def _crossing(vectors: Tensor) -> Tensor:
     return torch.cross(eye, vectors[:, None].expand_as(eye), 2)
 
 
-def _sample(view: View) -> tuple[Tensor, Tensor, Tensor]:
-    # A stride of the golden ratio spreads evenly, and falls in step with no beam or column.
-    count = view.image.range_m.numel()
-    steps = torch.arange(SAMPLES, dtype=torch.float64, device=view.xyz.device)
-    pixel = ((steps * (5**0.5 - 1) / 2).frac() * count).long()
-    xyz = view.xyz.flatten(1)[:, pixel]
-    return xyz, view.progress(xyz), view.image.range_m.flatten()[pixel] > NEAR_M
+def _radius_m(xyz: Tensor) -> Tensor:
+    return torch.addcmul(xyz[:, 0].square(), xyz[:, 1], xyz[:, 1]).sqrt_()
 
 
 def _fit(xyz: Tensor, normal: Tensor, miss_m: Tensor, effort: Effort) -> Tensor:
     """The points that agree, if they are most, and leave no shift or turn free."""
-    meets = normal.any(1)
-    agrees = meets & (miss_m.abs() < AGREES_M)
+    meets = normal.abs().amax(1).sign()
+    agrees = meets * miss_m.abs().lt_(AGREES_M)
     count = agrees.sum(1)
-    heading = torch.arange(HEADINGS, device=normal.device) * (torch.pi / HEADINGS)
-    along = torch.stack([heading.cos(), heading.sin()], dim=1) @ normal[:, :2]
-    x, y = xyz[:, :1], xyz[:, 1:2]
-    around = (x * normal[:, 1:2] - y * normal[:, :1]) / torch.hypot(x, y) * TURN_LEVER
-    hold = ((torch.cat([along, around], dim=1).abs() > FACING) & agrees[:, None]).sum(2).amin(1)
-    agree = (count > MIN_POINTS) & (count > effort.min_agreement * meets.sum(1))
-    return count * (agree & (hold >= effort.min_hold * count))
+    is_sound = (count > MIN_POINTS) & (count > effort.min_agreement * meets.sum(1))
+    if effort.min_hold:
+        heading = torch.arange(HEADINGS, device=normal.device) * (torch.pi / HEADINGS)
+        along = torch.stack([heading.cos(), heading.sin()], dim=1) @ normal[:, :2]
+        around = (xyz[:, 0] * normal[:, 1] - xyz[:, 1] * normal[:, 0]) / _radius_m(xyz)
+        faces = torch.cat([along, around[:, None] * TURN_LEVER], dim=1).abs().gt_(FACING)
+        is_sound &= (faces * agrees[:, None]).sum(2).amin(1) >= effort.min_hold * count
+    return count * is_sound

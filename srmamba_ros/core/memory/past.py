@@ -1,5 +1,10 @@
-"""The last sweeps' measured returns. Predictions are never kept, so no error feeds itself."""
+"""The last sweeps' measured returns. Predictions are never kept, so no error feeds itself.
 
+The work on points is in functions of fixed shapes, which go through `run`. The choices between
+them are made on the host, from a few numbers.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -7,11 +12,22 @@ from torch import Tensor
 from torch.nn.functional import max_pool1d
 
 from srmamba_ros.core.cloud.fields import NEAR_M
-from srmamba_ros.core.memory.alignment import FROM_STEPS, Motion, Samples, align, pose_of, twist_of
-from srmamba_ros.core.memory.search import find_step
+from srmamba_ros.core.graphs import Run, directly
+from srmamba_ros.core.image.sector import Sector
+from srmamba_ros.core.memory.alignment import (
+    FROM_STEPS,
+    Motion,
+    align,
+    pose_of,
+    samples_of,
+    twist_of,
+)
+from srmamba_ros.core.memory.search import search_step
 from srmamba_ros.core.memory.view import View
 
 REFIT_EVERY = 2
+SPLAT_EVERY = 3
+"""Of the columns of each past sweep. Neighbouring returns say much the same."""
 CARRIER_M, STILL_M = 3.0, 0.1
 """A return this near, whose range changes this little from sweep to sweep, may be the carrier."""
 MIN_MOVE_M = 0.03
@@ -24,75 +40,136 @@ RESTS = 2
 
 
 class Kept(NamedTuple):
+    """What is kept of one sweep, in its own frame."""
+
+    samples: Tensor
+    """(5, SAMPLES), to align it by."""
+    rays: Tensor
+    """(4, H, W), as `View.probe` takes them."""
+    scene: Tensor
+    """(5, H, W), laid out as the samples are, without the carrier."""
+
+
+class Recalled(NamedTuple):
+    """The tensors of `Kept` for S sweeps, and their motion. Spare places hold no returns."""
+
+    rays: Tensor
+    """(4, S, H, W)."""
+    scene: Tensor
+    """(S, 5, H, columns)."""
+    motion: Motion
     view: View
-    samples: Samples
-    is_scene: Tensor
-    """(H, W): the returns that are not of the carrier."""
-    age: int = 0
-    """In sweeps."""
+    """The present sweep."""
 
 
 class Past(NamedTuple):
     """Sweeps, the newest first, in the frame of one sweep. It is never changed, only replaced."""
 
+    room: int
+    """The most sweeps that it holds."""
     sweeps: tuple[Kept, ...] = ()
+    ages: tuple[int, ...] = ()
+    """In sweeps."""
     motion: Motion | None = None
+    """On the host."""
+    newest: View | None = None
     step: Tensor | None = None
     """(1, 6): the twist from the sweep before to that one, for one period of the sensor."""
     rests: int = 0
     """Sweeps that are still to pass before it tries to align again."""
 
-    def aligned_with(self, view: View, periods: int = 1) -> "Past":
+    def aligned_with(self, view: View, periods: int = 1, run: Run = directly) -> "Past":
         """In the frame of a sweep that came `periods` later; without those that do not fit it."""
-        if self.motion is None:
+        if self.newest is None:
             return self
         if self.rests:
-            return Past(rests=self.rests - 1)
-        newest, planes = self.sweeps[0], view.planes()
-        last = None if self.step is None else pose_of(self.step * periods)[0]
-        step = find_step(newest.samples, newest.view, view, last, planes)
-        if step is None:
-            return Past(rests=RESTS)
-        samples = Samples.joined([kept.samples for kept in self.sweeps], REFIT_EVERY)
-        motion, fit = align(samples, step @ self.motion.pose, view, planes, FROM_STEPS)
-        sweeps = newest._replace(is_scene=_is_scene(newest.view, view)), *self.sweeps[1:]
-        fitting = tuple(kept for kept, holds in zip(sweeps, fit.tolist(), strict=True) if holds)
-        if not fitting:
-            return Past()
-        return Past(
-            fitting, Motion(*(each[fit > 0] for each in motion)), twist_of(step[None]) / periods
-        )
+            return Past(self.room, rests=self.rests - 1)
+        past = None
+        if self.step is not None:
+            past = self._tracked(view, pose_of(self.step * periods)[0], periods, run)
+        if past is None and (step := search_step(self.newest, view)) is not None:
+            past = self._tracked(view, step, periods, run)
+        return Past(self.room, rests=RESTS) if past is None else past
 
-    def with_sweep(self, view: View, most: int) -> "Past":
-        """With the sweep in whose frame it is, and no more than `most` in all."""
-        here = Kept(view, Samples.of([view]), view.image.range_m > CARRIER_M)
-        sweeps = [here, *(kept._replace(age=kept.age + 1) for kept in self.sweeps)]
-        poses = torch.eye(4, device=view.xyz.device)[None]
+    def with_sweep(self, view: View, run: Run = directly) -> "Past":
+        """With the sweep in whose frame it is."""
+        before_m = (self.newest or view).image.range_m
+        sweeps = run(_keep, view, before_m), *self.sweeps
+        ages = 0, *(age + 1 for age in self.ages)
+        poses = torch.eye(4)[None]
         poses = poses if self.motion is None else torch.cat([poses, self.motion.pose])
-        chosen = [index for index, kept in enumerate(sweeps) if kept.age < MAX_AGE * most]
-        if len(chosen) > most:
+        chosen = [index for index, age in enumerate(ages) if age < MAX_AGE * self.room]
+        if len(chosen) > self.room:
             # Rather than the oldest, drop the second if it saw little that the third did not.
-            is_slow = most > 2 and _moved_m(poses[2:3].inverse() @ poses[1:2]) < SPACING_M
+            is_slow = self.room > 2 and _moved_m(poses[2:3].inverse() @ poses[1:2]) < SPACING_M
             del chosen[1 if is_slow else -1]
-        kept = tuple(sweeps[index] for index in chosen)
-        return self._replace(sweeps=kept, motion=Motion.rigid(poses[chosen]))
+        whole = self._replace(sweeps=sweeps, ages=ages, motion=Motion.rigid(poses), newest=view)
+        return whole._only(chosen)
 
     @property
     def has_moved(self) -> bool:
         """Whether any of the sweeps saw the scene from elsewhere."""
         return self.motion is not None and _moved_m(self.motion.pose) > MIN_MOVE_M
 
+    def recalled(self, view: View, sector: Sector) -> Recalled:
+        """For the sweep that it is aligned with."""
+        rays = self._stacked([kept.rays for kept in self.sweeps], dim=1)
+        scene = self._stacked([sector.of(kept.scene)[..., ::SPLAT_EVERY] for kept in self.sweeps])
+        return Recalled(rays, scene, self._padded_motion(rays.device), view)
+
+    def _tracked(self, view: View, guess: Tensor, periods: int, run: Run) -> "Past | None":
+        samples = self._stacked([kept.samples for kept in self.sweeps])
+        poses = self._padded_motion(samples.device).pose
+        step, holds, motion, fit = run(_track, samples, poses, guess.to(samples.device), view)
+        if not holds:
+            return None
+        fitting = fit.nonzero()[:, 0].tolist()
+        on_host = Motion(motion.pose.cpu(), motion.warp.cpu())
+        past = self._replace(motion=on_host, step=twist_of(step.cpu()) / periods)
+        return past._only(fitting) if fitting else Past(self.room)
+
+    def _only(self, chosen: list[int]) -> "Past":
+        assert self.motion is not None
+        return self._replace(
+            sweeps=tuple(self.sweeps[index] for index in chosen),
+            ages=tuple(self.ages[index] for index in chosen),
+            motion=Motion(*(each[chosen] for each in self.motion)),
+        )
+
+    def _stacked(self, parts: Sequence[Tensor], dim: int = 0) -> Tensor:
+        spare = [torch.zeros_like(parts[0]) for _ in range(self.room - len(parts))]
+        return torch.stack([*parts, *spare], dim)
+
+    def _padded_motion(self, device: torch.device) -> Motion:
+        assert self.motion is not None
+        spare = Motion.rigid(torch.eye(4).expand(self.room - len(self.sweeps), 4, 4))
+        return Motion(
+            *(torch.cat(each).to(device) for each in zip(self.motion, spare, strict=True))
+        )
+
+
+def _track(
+    samples: Tensor, poses: Tensor, guess: Tensor, view: View
+) -> tuple[Tensor, Tensor, Motion, Tensor]:
+    """The step from the newest sweep and its fit, then each sweep's motion and fit."""
+    step, holds = align(samples[:1], guess[None], view)
+    fewer = samples[..., : samples.shape[2] // REFIT_EVERY]
+    return step.pose, holds, *align(fewer, step.pose @ poses, view, FROM_STEPS)
+
+
+def _keep(view: View, before_m: Tensor) -> Kept:
+    """Level ground near the sensor passes for the carrier too, and needs no remembering."""
+    range_m = view.image.range_m
+    is_near = (range_m > 0) & (range_m < CARRIER_M)
+    is_still = is_near & ((range_m - before_m).abs() < STILL_M)
+    # The carrier's outline flickers from sweep to sweep.
+    beside_still = max_pool1d(is_still.float(), 5, 1, 2)
+    is_scene = (range_m > NEAR_M) * (1 - is_near * beside_still)
+    progress = view.progress(view.xyz.flatten(1)).view_as(range_m)
+    rays, scene = [*view.xyz, range_m], [*view.xyz, progress, is_scene]
+    return Kept(samples_of(view), torch.stack(rays), torch.stack(scene))
+
 
 def _moved_m(poses: Tensor) -> float:
     turn, shift = twist_of(poses).unflatten(1, (2, 3)).norm(dim=2).unbind(1)
     return float((shift + LEVER_M * turn).max())
-
-
-def _is_scene(view: View, after: View) -> Tensor:
-    """Level ground near the sensor passes for the carrier too, and needs no remembering."""
-    range_m = view.image.range_m
-    is_near = (range_m > 0) & (range_m < CARRIER_M)
-    is_still = is_near & ((range_m - after.image.range_m).abs() < STILL_M)
-    # The carrier's outline flickers from sweep to sweep.
-    beside_still = max_pool1d(is_still.float(), 5, 1, 2) > 0
-    return (range_m > NEAR_M) & ~(is_near & beside_still)

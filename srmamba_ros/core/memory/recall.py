@@ -1,54 +1,35 @@
 """One sweep's use of memory: what is known as it comes, and what is left for the next."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from srmamba_ros.core.cloud.sweep import Sweep
-from srmamba_ros.core.image.candidates import Beams
-from srmamba_ros.core.image.projection import RangeImage
-from srmamba_ros.core.memory.past import Past
-from srmamba_ros.core.memory.second_stage import refine
+from srmamba_ros.core.graphs import Run
+from srmamba_ros.core.image.sector import Sector
+from srmamba_ros.core.memory.past import Past, Recalled
 from srmamba_ros.core.memory.timing import Timing
-from srmamba_ros.core.memory.view import View, find_seam_rad
-from srmamba_ros.core.model.prediction import Prediction
-from srmamba_ros.core.model.refiner import Refiner
-from srmamba_ros.core.sensor.beams import Sensor
+from srmamba_ros.core.memory.view import View
 
 
 class Memory(NamedTuple):
     """It is never changed, only replaced, so running a sweep twice does no harm."""
 
-    past: Past = Past()
+    past: Past | None = None
     timing: Timing = Timing()
     sweeps_used: int = 0
     speed_mps: float = math.nan
     """These two are of the newest sweep. Without an alignment or stamps, there is no speed."""
 
-
-class Recall(NamedTuple):
-    """The memory as it stands before one sweep, and all that is needed to use it."""
-
-    memory: Memory
-    sweep: Sweep
-    sensor: Sensor
-    refiner: Refiner | None
-    most: int
-
-    def __call__(
-        self, image: RangeImage, first: Prediction, beams: Beams, done: Callable[[str], None]
-    ) -> tuple[Prediction, Memory]:
-        """`image` is the sweep's, (H, W). `done` is told as each stage ends."""
-        before, timing = self.memory, self.memory.timing.after(self.sweep)
-        view = View.of(image, self.sensor, find_seam_rad(self.sweep.points, self.sensor.pose))
-        past = before.past if before.timing.goes_on_with(self.sweep) else Past()
-        past = past.aligned_with(view, timing.periods)
-        done("align")
+    def recall(
+        self, sweep: Sweep, view: View, sector: Sector, room: int, run: Run
+    ) -> tuple[Recalled | None, "Memory"]:
+        """What the past says of a sweep, if anything, and the memory with that sweep in it."""
+        timing = self.timing.after(sweep)
+        past = self.past if self.past and self.timing.goes_on_with(sweep) else Past(room)
+        past = past.aligned_with(view, timing.periods, run)
         used = len(past.sweeps) if past.has_moved else 0
-        new = refine(self.refiner, first, beams, view, past) if used else first
-        after = Memory(past.with_sweep(view, self.most), timing, used, _speed_mps(past, timing))
-        done("memory")
-        return new, after
+        after = Memory(past.with_sweep(view, run), timing, used, _speed_mps(past, timing))
+        return past.recalled(view, sector) if used else None, after
 
 
 def _speed_mps(past: Past, timing: Timing) -> float:

@@ -3,19 +3,29 @@
 These rules hold whatever the refiner has learnt, and for weights that have none.
 """
 
-from typing import NamedTuple
+import math
 
 import torch
 from torch import Tensor
 
+from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.dropoffs import STEEPEST
 from srmamba_ros.core.image.projection import shift_rows
-from srmamba_ros.core.memory.columns import by_gap
-from srmamba_ros.core.memory.evidence import Evidence
-from srmamba_ros.core.memory.past import Past
-from srmamba_ros.core.memory.view import BEYOND_M, RAY_M, Probe, probe
+from srmamba_ros.core.image.sector import Sector
+from srmamba_ros.core.image.tensors import pick
+from srmamba_ros.core.memory.evidence import (
+    STRIDE,
+    Evidence,
+    Surface,
+    by_gap,
+    interleaved,
+    least_around,
+    unbinned,
+)
+from srmamba_ros.core.memory.past import Recalled
+from srmamba_ros.core.memory.view import RAY_M, Probe
 
-EVERY_COLUMN = 5
+EVERY_BIN = 6
 """Asking every sweep about every point would cost more than the network."""
 HOLE_M, LEAST_DEPTH_M, SURE_DEPTH_M = 0.5, 0.04, 0.12
 """A ray falls into a hole as far as it would over this length of one, within these depths. Less
@@ -24,70 +34,72 @@ UNDER_M = 0.15
 """A ray that passed this near under a surface shows that it was not there."""
 IN_FRONT_M = 0.2
 FACE_M = 0.1
+SEEN_RETURNS = 0.5
+STANDS_M = 0.06
+"""A return this far over a floor is of something that stands on it."""
+SAME_SURFACE = 0.05
+"""A bin's verdict holds for its points that are within this share of the one that was asked."""
 
 
-class Refuted(NamedTuple):
-    """Each is (3, H, W), or broadcasts to it."""
+def refuted(
+    surface: Surface, evidence: Evidence, beams: Beams, past: Recalled, sector: Sector
+) -> Tensor:
+    """(3, H, W): the new points that a past ray went through, or that a past return hides."""
+    width = surface.radius_m.shape[-1]
+    binned = Surface(*(plane[:, ::STRIDE].contiguous() for plane in surface))
+    is_void = _is_crossed(binned, past, sector) | _is_blocked(binned, evidence, beams)
+    asked_m = unbinned(by_gap(binned.radius_m)[1:] * is_void, width)
+    return (by_gap(surface.radius_m)[1:] - asked_m).abs() < SAME_SURFACE * asked_m
 
-    is_crossed: Tensor
+
+def _is_crossed(surface: Surface, past: Recalled, sector: Sector) -> Tensor:
     """A past ray went through the point, or under it into a hole."""
-    has_arrived: Tensor
-    """The return below or above has moved to where past rays passed freely."""
-    is_blocked: Tensor
-    """Its ray would have met a remembered return first."""
-    has_left: Tensor
-    """So would the beam below or above, which did not."""
-
-    @property
-    def is_void(self) -> Tensor:
-        return (self.is_crossed & ~self.has_arrived) | (self.is_blocked & ~self.has_left)
-
-
-def refute(xyz: Tensor, past: Past, evidence: Evidence) -> Refuted:
-    """`xyz` is (3, 4, H, W): the measured returns, then the three new points above each."""
-    return Refuted(*_by_past_rays(xyz, past), *_by_past_returns(xyz, evidence))
-
-
-def may_be_trail(xyz: Tensor, evidence: Evidence) -> Tensor:
-    """(1, H, W): the gaps beside which a measured ray passed through a remembered return."""
-    closest_m = by_gap(evidence.witnesses.radius_m)[2, :1]
-    is_passed = (closest_m > 0) & (closest_m < torch.hypot(xyz[0, :1], xyz[1, :1]) - BEYOND_M)
-    return _below_or_above(is_passed | is_passed.roll(1, -1) | is_passed.roll(-1, -1))
-
-
-def _by_past_rays(xyz: Tensor, past: Past) -> tuple[Tensor, Tensor]:
-    assert past.motion is not None
-    asked, poses = xyz[..., ::EVERY_COLUMN], past.motion.pose
-    then = poses[:, :3, :3].mT @ (asked.flatten(1) - poses[:, :3, 3:])
-    found = probe([kept.view for kept in past.sweeps], then)
-    ray = Probe(*(each.unflatten(1, asked.shape[1:]) for each in found))
+    radius_m, z_m = (by_gap(plane[:, ::EVERY_BIN]) for plane in surface)
+    bins, asks, device = surface.radius_m.shape[-1], radius_m.shape[-1], radius_m.device
+    column = sector.first + STRIDE * EVERY_BIN * torch.arange(asks, device=device)
+    azimuth = column * (math.tau / sector.turn)
+    xyz = torch.stack([radius_m * azimuth.cos(), radius_m * azimuth.sin(), z_m])
+    poses = past.motion.pose
+    then = poses[:, :3, :3].mT @ (xyz.flatten(1) - poses[:, :3, 3:])
+    ray = Probe(*(each.unflatten(1, z_m.shape) for each in past.view.probe(past.rays, then)))
 
     is_beyond, is_on_ray = ray.is_well_beyond(), ray.aside_m < RAY_M
     is_under = (ray.over_m < 0) & (ray.aside_m < UNDER_M)
-    depth_m = (HOLE_M * -asked[2] / ray.range_m).clamp(LEAST_DEPTH_M, SURE_DEPTH_M)
+    depth_m = (HOLE_M * -z_m / ray.range_m).clamp(LEAST_DEPTH_M, SURE_DEPTH_M)
     is_in_hole = (is_on_ray | is_under) & (ray.lower_m > depth_m) & (ray.beyond_m > 0)
-    is_crossed = (is_on_ray & is_beyond).any(0)[1:] | (is_in_hole.any(0)[1:] & _is_floor(asked))
+    is_floor = z_m.diff(dim=0).abs() < STEEPEST * radius_m.diff(dim=0)
+    is_crossed = (is_on_ray & is_beyond).amax(0)[1:] | (is_in_hole.amax(0)[1:] & is_floor)
     # One answer stands for several columns, so at an edge or in leaves it is not taken alone.
     is_crossed &= is_crossed.roll(1, -1) | is_crossed.roll(-1, -1)
-    has_arrived = _below_or_above((is_under & is_beyond)[:, :1].any(0))
-    columns = torch.arange(xyz.shape[-1], device=xyz.device) + EVERY_COLUMN // 2
-    nearest = (columns // EVERY_COLUMN).remainder(asked.shape[-1])
-    return is_crossed.index_select(-1, nearest), has_arrived.index_select(-1, nearest)
+    # Where past rays passed freely through a measured return, something has arrived since.
+    is_crossed &= ~_below_or_above((is_under & is_beyond)[:, :1].amax(0))
+    nearest = (torch.arange(bins, device=device) + EVERY_BIN // 2) // EVERY_BIN
+    return pick(is_crossed, nearest % asks)
 
 
-def _by_past_returns(xyz: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor]:
-    """A face is in the way where returns lie just under and over the ray, at one distance."""
-    radius_m, aside_m = by_gap(evidence.witnesses.radius_m)[:2], by_gap(evidence.aside_m)[:2]
-    is_in_front = (radius_m > 0) & (radius_m < torch.hypot(xyz[0], xyz[1]) - IN_FRONT_M)
-    is_face = (radius_m[0] - radius_m[1]).abs() < FACE_M
-    is_met = (is_in_front & (aside_m.abs() < FACE_M)).all(0) & is_face
-    return is_met[1:], _below_or_above(is_met[:1])
+def _is_blocked(surface: Surface, evidence: Evidence, beams: Beams) -> Tensor:
+    """The ray would have met a face first: returns lie just under and over it, at one distance.
 
-
-def _is_floor(xyz: Tensor) -> Tensor:
-    """For each new point (3, H, W), whether it lies level with the one under it."""
-    run_m, rise_m = torch.hypot(xyz[0], xyz[1]).diff(dim=0), xyz[2].diff(dim=0)
-    return rise_m.abs() < STEEPEST * run_m
+    Where it passes that place low over the floor, the floor takes the place of the return under it.
+    """
+    gap_rad = interleaved(beams.gaps_rad())[0]
+    witness = torch.stack([evidence.witness_m, evidence.witness_share])
+    below_m, below_share = shift_rows(witness, -1)
+    # The witness over the ray, and the next one up.
+    radius_m, share = torch.stack([witness, shift_rows(witness, 1)], dim=1)
+    share[1] += 1
+    over_m = share * gap_rad * radius_m
+    is_in_front = (radius_m > 0) & (radius_m < least_around(surface.radius_m) - IN_FRONT_M)
+    is_under = (1 - below_share) * gap_rad * below_m < FACE_M
+    is_face = is_under & ((below_m - radius_m).abs() < FACE_M)
+    height_m = surface.z_m * (radius_m / surface.radius_m - 1)
+    is_foot = (height_m > 0) & (height_m < FACE_M) & (height_m + over_m > STANDS_M)
+    is_met = by_gap((is_in_front & (over_m < FACE_M) & (is_face | is_foot)).amax(0))
+    # If it would have stopped a measured beam too, which it did not, it has left.
+    is_met = is_met[1:] & ~_below_or_above(is_met[:1])
+    # In leaves and at grazing angles returns lie before a point, and also on it.
+    near = by_gap(evidence.near)[1:]
+    return is_met & (near + near.roll(1, -1) + near.roll(-1, -1) < SEEN_RETURNS)
 
 
 def _below_or_above(of_measured: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The motion between two consecutive sweeps, with or without a last motion to go by."""
+"""The motion between two consecutive sweeps, with no last motion to go by."""
 
 import math
 
@@ -7,14 +7,7 @@ from torch import Tensor
 
 from srmamba_ros.core.cloud.fields import NEAR_M
 from srmamba_ros.core.image.projection import shift_rows
-from srmamba_ros.core.memory.alignment import (
-    FROM_A_GUESS,
-    FROM_A_SEARCH,
-    Effort,
-    Samples,
-    align,
-    pose_of,
-)
+from srmamba_ros.core.memory.alignment import FROM_A_SEARCH, align, pose_of, samples_of
 from srmamba_ros.core.memory.view import View
 
 CELLS = 256
@@ -66,14 +59,8 @@ def _from_above(xy: Tensor, weight: Tensor) -> Tensor:
     return counts.clamp(max=1).view(-1, CELLS, CELLS)
 
 
-def find_step(
-    samples: Samples, other: View, onto: View, last: Tensor | None, planes: Tensor
-) -> Tensor | None:
-    """The pose (4, 4) of a sweep in the frame of `onto`: from the `last` one's, or by a search."""
-
-    def best_of(guesses: Tensor, effort: Effort) -> Tensor | None:
-        motion, fit = align(Samples.joined([samples] * len(guesses)), guesses, onto, planes, effort)
-        return motion.pose[fit.argmax()] if fit.any() else None
-
-    step = None if last is None else best_of(last[None], FROM_A_GUESS)
-    return best_of(search(other, onto), FROM_A_SEARCH) if step is None else step
+def search_step(other: View, onto: View) -> Tensor | None:
+    """The pose (4, 4) of a sweep in the frame of `onto`, if there is one that fits."""
+    samples = samples_of(other).expand(GUESSES, -1, -1)
+    motion, fit = align(samples, search(other, onto), onto, effort=FROM_A_SEARCH)
+    return motion.pose[fit.argmax()] if fit.any() else None

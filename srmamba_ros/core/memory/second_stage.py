@@ -4,120 +4,104 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d
+from torch.nn.functional import pad
 
-from srmamba_ros.core.image.candidates import Beams, Candidates
+from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.projection import shift_rows
-from srmamba_ros.core.memory.columns import STRIDE, by_gap, columns_of, interleaved, spread
-from srmamba_ros.core.memory.evidence import Evidence, Rays, gather_evidence
-from srmamba_ros.core.memory.past import Past
-from srmamba_ros.core.memory.refuting import Refuted, may_be_trail, refute
-from srmamba_ros.core.memory.view import View
-from srmamba_ros.core.model.decoding import Mixture, back_project, decode
+from srmamba_ros.core.image.sector import Sector
+from srmamba_ros.core.memory.evidence import (
+    STRIDE,
+    Evidence,
+    Surface,
+    by_gap,
+    gather_evidence,
+    unbinned,
+)
+from srmamba_ros.core.memory.past import Recalled
+from srmamba_ros.core.memory.refuting import refuted
 from srmamba_ros.core.model.features import squash
-from srmamba_ros.core.model.prediction import Prediction, prediction_of
-from srmamba_ros.core.model.refiner import Refiner
+from srmamba_ros.core.model.prediction import Estimate
+from srmamba_ros.core.model.refiner import MISSES, Refiner
 
-SAME_POINT_M = 0.1
-"""A point that has moved less than this from one that is refuted is refuted too."""
-AGREEMENT_COLUMNS = 5
 LOGIT_FLOOR = 1e-4
+OWN_RETURNS = 0.5
+"""The first stage's own surface counts for as much as this many returns on it."""
 
 
 class Case(NamedTuple):
-    """All that the refiner is told about one sweep, in every `STRIDE`-th column."""
+    """All that the refiner is told about one sweep."""
 
     features: Tensor
-    """(EVIDENCE, 3, H, W)."""
-    candidates: Candidates
-    """The first stage's, with the hypotheses of `Evidence` as their ranges."""
-    is_void: Tensor
-    may_be_trail: Tensor
+    """(EVIDENCE, 3, H, bins)."""
+    misses: Tensor
+    """(MISSES, 3, H, bins): how far the returns lie behind the surface, as a share of its range.
+    They are the ray's own, those of the rays beside it, and those of the two measured beams."""
+    range_m: Tensor
+    logit: Tensor
+    """The first stage's, as (1, 3, H, W)."""
+
+
+class Refined(NamedTuple):
+    """Each is (1, 3, H, W)."""
+
+    range_m: Tensor
+    logit: Tensor
 
 
 def refine(
-    refiner: Refiner | None, first: Prediction, beams: Beams, view: View, past: Past
-) -> Prediction:
+    refiner: Refiner | None, first: Estimate, beams: Beams, past: Recalled, sector: Sector
+) -> Estimate:
     """Weights without a refiner only lose the points that are refuted."""
-    features, candidates, is_void, is_stale = case_of(first, beams, view, past)
-    new = first
-    if refiner is not None:
-        mixture = Mixture.split(refiner(features))
-        before = torch.stack([first.image.range_m.log(), first.confidence.logit(LOGIT_FLOOR)])
-        after = torch.stack([decode(mixture, candidates).log(), mixture.confidence_logit])
-        own = before[..., ::STRIDE]
-        is_trail = is_stale & (after[0].exp() < own[0].exp() - SAME_POINT_M)
-        log_range, logit = spread(before, own.where(is_trail, after))
-        new = prediction_of(log_range.exp(), logit.sigmoid(), first.candidates, beams)
-    is_same = (new.image.range_m - first.image.range_m).abs() < SAME_POINT_M
-    is_void = is_void.repeat_interleave(STRIDE, -1)[..., : is_same.shape[-1]]
-    return new._replace(is_offered=new.is_offered & ~(is_void & is_same))
-
-
-def case_of(first: Prediction, beams: Beams, view: View, past: Past) -> Case:
-    width, columns = view.xyz.shape[-1], slice(None, None, STRIDE)
-    xyz = torch.cat([view.xyz[:, None], back_project(first.image, beams)[:, 0]], dim=1)[
-        ..., columns
-    ]
-    first, image = columns_of(first, width, columns), columns_of(view.image, width, columns)
-    range_m, tilt_rad, offset = (
-        interleaved(torch.cat([measured[None], new[0]]))
-        for measured, new in zip(image, first.image, strict=True)
+    surface = Surface.of(first, beams)
+    evidence = gather_evidence(surface, beams, past, sector)
+    new = first._replace(
+        is_possible=first.is_possible & ~refuted(surface, evidence, beams, past, sector)
     )
-    table = interleaved(torch.cat([beams.elevation_rad, beams.height_m]))[..., 0]
-    rays = Rays(range_m, table[0, :, None] + tilt_rad, offset / STRIDE, table)
-    evidence = gather_evidence(rays, past, view)
-    refuted = refute(xyz, past, evidence)
-    features = _features(evidence, first, beams, image.range_m, refuted)
-    hypotheses = by_gap(evidence.log_range)[None, :, 1:]
-    return Case(
-        features,
-        first.candidates._replace(log_range=hypotheses),
-        refuted.is_void,
-        may_be_trail(xyz, evidence),
+    if refiner is None:
+        return new
+    case = case_of(first, beams, evidence)
+    range_m, logit = corrected(case, refiner(case.features))
+    return new._replace(range_m=range_m, confidence=logit.sigmoid())
+
+
+def corrected(case: Case, output: Tensor) -> Refined:
+    """The first stage's points, changed as the refiner's `output` says."""
+    width = case.range_m.shape[-1]
+    stretch = 1 + (output[:MISSES] * case.misses).sum(0)
+    return Refined(
+        case.range_m * unbinned(stretch, width), case.logit + unbinned(output[-1], width)
     )
 
 
-def _features(
-    evidence: Evidence, first: Prediction, beams: Beams, measured_m: Tensor, refuted: Refuted
-) -> Tensor:
+def case_of(first: Estimate, beams: Beams, evidence: Evidence) -> Case:
     """Checkpoints depend on each feature's meaning, scale and place."""
-    log_range, near = by_gap(evidence.log_range), first.candidates
-    ratios = log_range[1:] - log_range[0]
-    is_seen = by_gap(evidence.witnesses.radius_m) > 0
+    own = torch.stack(evidence[:5])
+    sums = (own.roll(1, -1) + own.roll(-1, -1)).mul_(0.5).add_(own)
+    beside = shift_rows(sums[:3], 1) + shift_rows(sums[:3], -1)
+    ray, beside = by_gap(sums), by_gap(beside)[:, 1:]
+    # Where the past disagrees with the measured beams, it is misaligned, or something has moved.
+    below, ray = ray[:, :1].expand_as(ray[:, 1:]), ray[:, 1:]
+    above = shift_rows(below, 1)
+    around = ray, beside, below, above
+    misses = torch.stack([each[1] / (each[0] + OWN_RETURNS) for each in around])
+    counts = [ray[:1], ray[2:], beside[::2], below[:1], below[3:], above[:1], above[3:]]
 
-    # Where the past disagrees with the measured beams, something has moved.
-    miss = ratios[:3, 0].abs().where(is_seen[:2, 0].any(0) & (ratios[:3, 0] != 0), 1.0).amin(0)
-    is_told = is_seen[:2, 0].any(0) & (measured_m > 0)
-    agreement = torch.stack([squash(miss) * is_told, is_told, squash(ratios[4, 0])])
-    agreement = avg_pool1d(agreement, AGREEMENT_COLUMNS, 1, AGREEMENT_COLUMNS // 2)
-
-    log_first, walls = log_range[0, 1:], log_range[2:4, 1:]
-    beside = torch.cat([near.below.range_m[0], near.above.range_m[0]])[:, None].clamp(min=0.05)
-    step = (walls - walls.roll(1, -1)).abs()
-    differences = [
-        ratios[:, 1:],
-        walls.diff(dim=0),
-        log_range[1:2, 1:] - log_range[5, 1:],
-        beside.log() - log_first,
-        step.minimum(step.roll(-1, -1)),
-    ]
+    logit = first.confidence.logit(LOGIT_FLOOR)
+    log_range = first.range_m[0, ..., ::STRIDE].clamp(min=0.05).log()
+    rows = first.candidates.below, first.candidates.above
+    log_rows = torch.cat([row.range_m[..., ::STRIDE] for row in rows]).clamp(min=0.05).log()
     rise, gap = beams.spacing_rad()
-    counts = by_gap(torch.stack([evidence.near_count, evidence.whole_count]))
+    logits = pad(logit[0], (0, -logit.shape[-1] % STRIDE), mode="replicate")
     context = [
-        *(by_gap(evidence.aside_m)[:, 1:] * 10).clamp(-2, 2),
-        *is_seen[:, 1:],
-        *(by_gap(evidence.witnesses.age)[:2, 1:] * 0.2).clamp(max=2),
-        *counts[:, 1:].sqrt(),
-        *agreement,
-        *shift_rows(agreement, 1),
-        *refuted,
-        first.is_offered[0],
-        log_first - 2.3,
+        log_range - 2.3,
         beams.elevation_rad[0, 1:] * 4,
         gap[0].log() + 3.5,
         (rise[0] / gap[0] - 0.5) * 4,
-        first.confidence[0].logit(LOGIT_FLOOR) * Refiner.LOGIT_SCALE,
+        sum(logits[..., column::STRIDE] for column in range(STRIDE)) * (0.3 / STRIDE),
     ]
-    planes = [plane.float().expand_as(log_first)[None] for plane in context]
-    return torch.cat([squash(torch.cat(differences)), *planes])
+    features = [
+        torch.cat(counts).sqrt_().mul_(0.5),
+        squash(torch.cat([misses, log_rows - log_range])),
+        *(plane.expand_as(log_range)[None] for plane in context),
+    ]
+    return Case(torch.cat(features), misses, first.range_m, logit)

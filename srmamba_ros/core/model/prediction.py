@@ -18,13 +18,23 @@ from srmamba_ros.core.model.network import PAPER_RANGE_M, PaperNetwork
 AGREEMENT_M = 0.3
 
 
+class Estimate(NamedTuple):
+    """What is believed of each new ray, as (B, 3, H, W) or broadcasting to it."""
+
+    range_m: Tensor
+    confidence: Tensor
+    is_possible: Tensor
+    """The ray has a measured neighbour, below or above, and nothing refutes its point."""
+    candidates: Candidates
+
+
 class Prediction(NamedTuple):
     """Each is (B, 3, H, W), or broadcasts to it."""
 
     image: RangeImage
     confidence: Tensor
     is_offered: Tensor
-    """The ray has a measured neighbour, below or above, and the point is over no drop-off."""
+    """The point is possible, and over no drop-off."""
     from_above: Tensor
     """The point extends the return above it rather than the one below."""
     candidates: Candidates
@@ -34,20 +44,24 @@ class Prediction(NamedTuple):
         return self.is_offered & (self.confidence >= min_confidence) & (min_confidence < 1)
 
 
-def predict(
+def predict(checkpoint: Checkpoint, measured: RangeImage, beams: Beams) -> Prediction:
+    """`measured` is (B, 1, H, W)."""
+    return prediction_of(estimate(checkpoint, measured, beams), beams)
+
+
+def estimate(
     checkpoint: Checkpoint,
     measured: RangeImage,
     beams: Beams,
     done: Callable[[str], None] = lambda _: None,
-) -> Prediction:
-    """`measured` is (B, 1, H, W). `done` is told as each stage ends."""
+) -> Estimate:
+    """The first stage. `done` is told as each step ends."""
     network = checkpoint.network
     precision = next(network.parameters()).dtype
     candidates = propose(measured, beams, checkpoint.compensation)
     if isinstance(network, PaperNetwork):
         done("candidates")
         output = network(paper_input(measured, checkpoint.compensation).to(precision))
-        done("network")
         rows = output[:, 0].unflatten(1, (-1, FACTOR)).transpose(1, 2)[:, 1:]
         range_m = rows.float().expm1() * PAPER_RANGE_M
         confidence = _agreement(range_m, candidates)
@@ -55,21 +69,18 @@ def predict(
         features = features_of(measured, beams, candidates).to(precision)
         done("candidates")
         mixture = Mixture.split(network(features))
-        done("network")
         range_m = decode(mixture, candidates)
         confidence = mixture.confidence_logit.float().sigmoid()
-    return prediction_of(range_m, confidence, candidates, beams)
+    done("network")
+    return Estimate(range_m, confidence, candidates.has_below | candidates.has_above, candidates)
 
 
-def prediction_of(
-    range_m: Tensor, confidence: Tensor, candidates: Candidates, beams: Beams
-) -> Prediction:
-    """Gives new ranges (B, 3, H, W) their directions, and says which may go out."""
-    has_neighbour = candidates.has_below | candidates.has_above
-    image, from_above = place(range_m, candidates)
+def prediction_of(new: Estimate, beams: Beams) -> Prediction:
+    """Gives the new ranges their directions, and says which may go out."""
+    image, from_above = place(new.range_m, new.candidates)
     elevation_rad = beams.elevation_rad[:, 1:] + image.tilt_rad
-    is_offered = has_neighbour & ~over_drop_off(range_m, elevation_rad, candidates, beams)
-    return Prediction(image, confidence, is_offered, from_above, candidates)
+    is_offered = new.is_possible & ~over_drop_off(new.range_m, elevation_rad, new.candidates, beams)
+    return Prediction(image, new.confidence, is_offered, from_above, new.candidates)
 
 
 def paper_input(measured: RangeImage, window: Compensation) -> Tensor:

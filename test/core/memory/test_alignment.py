@@ -37,13 +37,13 @@ def yard():
 
 def past_of(scene, poses, velocity_mps=(0, 0, 0), rate_hz=10):
     """All but the last sweep, aligned with that."""
-    past = Past()
+    past = Past(10)
     for seed, pose in enumerate(poses):
         points = scan(
             scene, SENSOR, pose, Noise(), seed=seed, rate_hz=rate_hz, velocity_mps=velocity_mps
         )
         aligned = past.aligned_with(view := view_of(points))
-        past = aligned.with_sweep(view, 10)
+        past = aligned.with_sweep(view)
     return aligned
 
 
@@ -100,14 +100,14 @@ def test_the_middle_of_a_round_hall_gives_no_turn():
     scale = 10 / np.hypot(points["x"], points["y"])
     for axis in "xyz":
         points[axis] *= scale
-    assert not Past().with_sweep(view_of(points), 10).aligned_with(view_of(points)).sweeps
+    assert not Past(10).with_sweep(view_of(points)).aligned_with(view_of(points)).sweeps
 
 
 @pytest.mark.parametrize("kind", ["street", "office", "garage"])
 def test_unrelated_places_are_not_aligned(kind):
     views = [view_of(simulate_sweep(SENSOR, seed, kind)) for seed in range(4)]
     for before, after in pairwise(views):
-        assert not Past().with_sweep(before, 10).aligned_with(after).sweeps
+        assert not Past(10).with_sweep(before).aligned_with(after).sweeps
 
 
 def test_a_twist_and_its_pose_are_inverses():
