@@ -13,7 +13,9 @@
     device: "auto"
     # auto, triton, mamba_ssm, numba or torch.
     scan_backend: "auto"
-    # On CUDA without memory, use torch.compile: faster, after a slow start.
+    # Run the network in 16 bits on a GPU, and on a CPU that has bf16.
+    half_precision: true
+    # On CUDA, use torch.compile: faster, after a slow start.
     compile: false
     # CPU threads. 0 leaves the choice to PyTorch.
     threads: 0

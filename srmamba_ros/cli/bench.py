@@ -24,6 +24,9 @@ def bench(
     scan_backend: Annotated[
         str, Option(help="auto, triton, mamba_ssm, numba or torch.")
     ] = Settings.scan_backend,
+    half_precision: Annotated[
+        bool, Option(help="Run the network in 16 bits on a GPU, and on a CPU that has bf16.")
+    ] = Settings.half_precision,
     fuse: Annotated[bool, Option("--compile", help="Use torch.compile on CUDA.")] = False,
     threads: Annotated[int, Option(min=0, help="CPU threads; 0 for all.")] = Settings.threads,
     seconds: Annotated[float, Option(min=0, help="How long to repeat each timing.")] = 3.0,
@@ -38,17 +41,22 @@ def bench(
     if threads:
         torch.set_num_threads(threads)
     chosen, size = choose_device(device), f"{beams}x{columns}"
+    settings = Settings(
+        weights=weights,
+        device=str(chosen),
+        scan_backend=scan_backend,
+        half_precision=half_precision,
+        memory_sweeps=memory_sweeps,
+        compile=fuse,
+    )
     figures: dict[str, dict[str, Any]] = {}
     with on_device(chosen):
         if preset:
             figures[f"{preset} network {size}"] = timings.bench_network(
-                preset, beams, columns, seconds, chosen, scan_backend, fuse
+                preset, beams, columns, seconds, settings
             )
         else:
-            settings = {"device": device, "scan_backend": scan_backend, "compile": fuse}
-            figures[f"pipeline {size}"] = timings.bench_pipeline(
-                beams, columns, seconds, weights, memory_sweeps=memory_sweeps, **settings
-            )
+            figures[f"pipeline {size}"] = timings.bench_pipeline(beams, columns, seconds, settings)
         if scan:
             figures |= {f"SS2D {k}": row for k, row in timings.bench_scan(seconds, chosen).items()}
         figures["machine"] = timings.machine(chosen)

@@ -138,7 +138,7 @@ def _checked(counts: Tensor) -> tuple[int, Fit]:
     kept, overflowed, *fit = counts.tolist()
     if overflowed:
         raise InferenceError(
-            "the network's output is not finite; on a GPU, these weights may exceed fp16, so try "
-            "device cpu"
+            "the network's output is not finite; on a GPU, these weights may exceed fp16, so set "
+            "half_precision to false"
         )
     return kept, Fit(*fit)

@@ -22,13 +22,15 @@ class Settings:
     weights: str | Path | None = None
     device: str = "auto"
     scan_backend: str = "auto"
+    half_precision: bool = True
+    """Run the network in 16 bits on a GPU, and on a CPU that has bf16."""
     min_confidence: float = 0.56
     memory_sweeps: int = 10
     """How many past sweeps' measured returns are used; 0 for none."""
     min_range_m: float = 0.5
     max_range_m: float = 200.0
     compile: bool = False
-    """On CUDA without memory, use torch.compile: faster sweeps for a slower start."""
+    """On CUDA, use torch.compile: faster sweeps for a slower start."""
     threads: int = 0
     """CPU threads of the process's PyTorch; 0 leaves them as they are."""
 

@@ -66,7 +66,9 @@ class Upsampler:
 
         self.checkpoint = load_checkpoint(self.settings.weights)
         with on_device(self._device):
-            network = place_network(self.checkpoint.network, self._device)
+            network = place_network(
+                self.checkpoint.network, self._device, self.settings.half_precision
+            )
             if self.checkpoint.refiner:
                 self.checkpoint.refiner.to(self._device)
             self.scan_backend = choose_backend(network, self.settings.scan_backend)

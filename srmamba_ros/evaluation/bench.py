@@ -4,10 +4,9 @@ import platform
 import resource
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import cycle, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from srmamba_ros.core.model.network import build_network
 from srmamba_ros.core.model.scan import BACKENDS, load_scan
 from srmamba_ros.core.model.unet import VSSBlock
 from srmamba_ros.core.sensor.beams import Sensor
+from srmamba_ros.core.settings import Settings
 from srmamba_ros.core.upsampler import Upsampler
 from srmamba_ros.simulation import simulate_drive
 
@@ -78,15 +78,13 @@ def machine(device: torch.device) -> dict[str, Any]:
     }
 
 
-def bench_pipeline(
-    beams: int, columns: int, seconds: float, weights: Path | None, **settings: Any
-) -> dict[str, Any]:
+def bench_pipeline(beams: int, columns: int, seconds: float, settings: Settings) -> dict[str, Any]:
     """Points in to points out, on a simulated drive."""
     elevation = np.radians(np.linspace(-15, 15, beams))
     sensor = replace(Sensor("bench", elevation, np.zeros(beams), np.zeros(beams)), columns=columns)
     sweeps = list(simulate_drive(sensor, DRIVE_SWEEPS))
     start = time.perf_counter()
-    upsampler = Upsampler(weights=weights, **settings)
+    upsampler = Upsampler(**asdict(settings))
     loaded = time.perf_counter()
     on_gpu = upsampler.device != "cpu"
     if on_gpu:
@@ -103,6 +101,7 @@ def bench_pipeline(
     )
     figures = {
         "scan_backend": upsampler.scan_backend,
+        "precision": str(next(upsampler.checkpoint.network.parameters()).dtype),
         "points_in": len(sweeps[0]),
         "points_out": len(upsampler(sweeps[0])),
         **percentiles(times_ms),
@@ -122,19 +121,14 @@ def bench_pipeline(
 
 @torch.inference_mode()
 def bench_network(
-    preset: str,
-    beams: int,
-    columns: int,
-    seconds: float,
-    device: torch.device,
-    backend: str,
-    fuse: bool = False,
+    preset: str, beams: int, columns: int, seconds: float, settings: Settings
 ) -> dict[str, Any]:
     """A preset's network alone, with random weights, in the precision in which it is served."""
-    network = place_network(build_network(preset), device)
-    backend = choose_backend(network, backend)
+    device = torch.device(settings.device)
+    network = place_network(build_network(preset), device, settings.half_precision)
+    backend = choose_backend(network, settings.scan_backend)
     example = network.example(beams, columns)
-    run = compiled(network) if fuse and device.type == "cuda" else network
+    run = compiled(network) if settings.compile and device.type == "cuda" else network
     times_ms = time_on_device(lambda: run(example), device, seconds)
     return {"scan_backend": backend, **percentiles(times_ms)}
 

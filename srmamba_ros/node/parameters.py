@@ -79,7 +79,8 @@ _TABLE = (
     _core("weights", "A safetensors checkpoint. Empty: the packaged weights."),
     _core("device", "auto, cpu, cuda or cuda:N."),
     _core("scan_backend", "auto, triton, mamba_ssm, numba or torch."),
-    _core("compile", "On CUDA without memory, use torch.compile: faster, after a slow start."),
+    _core("half_precision", "Run the network in 16 bits on a GPU, and on a CPU that has bf16."),
+    _core("compile", "On CUDA, use torch.compile: faster, after a slow start."),
     _core("threads", "CPU threads. 0 leaves the choice to PyTorch.", limits=(0, 1024)),
     _core(
         "min_confidence",

@@ -14,7 +14,7 @@ PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES
 """Up to Jazzy, and from Kilted on."""
 OWN_PROFILE_FILES = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
 SHARED_MEMORY = Path("/dev/shm")
-SEGMENT_BYTES = 64 * 2**20
+SEGMENT_BYTES = 32 * 2**20
 """That of the profiles in config/."""
 MIN_SEGMENT_BYTES = 4 * 2**20
 """One dense cloud of a VLP-16."""

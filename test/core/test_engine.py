@@ -1,19 +1,23 @@
-"""The CUDA graph and its fixed buffers, against the same pipeline run directly on the CPU."""
+"""The CUDA graphs and their fixed buffers, against the same pipeline run directly on the CPU."""
 
 import gc
 import weakref
-from contextlib import nullcontext
 from dataclasses import replace
-from types import SimpleNamespace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from srmamba_ros import Upsampler
-from srmamba_ros.core import engine
+from srmamba_ros.core import engine, graphs
 from srmamba_ros.core.cloud.fields import xyz_of
 from srmamba_ros.core.cloud.sweep import Sweep
+from srmamba_ros.core.model.checkpoint import load_checkpoint
+from srmamba_ros.core.model.unet import use_scan
+from srmamba_ros.core.pipeline import Pipeline
 from srmamba_ros.core.sensor.profiles import load_sensor
 from srmamba_ros.evaluation.metrics import distance_to
 from srmamba_ros.simulation import simulate_drive
@@ -67,13 +71,14 @@ def drive():
         *((name, "triton", True) for name in ("velodyne", "autoware")),
     ],
 )
-def test_graph_gives_the_cpu_result_for_sweeps_of_any_size(drive, layout, backend, fuse):
+def test_graph_gives_the_cpu_result_for_sweeps_of_any_size(drive, layout, backend, fuse, caplog):
     pytest.importorskip(backend)
     gpu = Upsampler(device="cuda", scan_backend=backend, compile=fuse, memory_sweeps=0)
-    cpu = Upsampler(device="cpu", memory_sweeps=0)
+    cpu = Upsampler(device="cpu", half_precision=False, memory_sweeps=0)
     assert gpu.scan_backend == backend
     sweeps = [repack(sweep, layout) for sweep in (*drive, drive[0][:9000])]
     results = [gpu(sweep) for sweep in sweeps]  # Later sweeps must not overwrite earlier results.
+    assert not caplog.text  # No step fell back.
     for sweep, dense in zip(sweeps, results, strict=True):
         expected = cpu(sweep)
         assert measured_of(dense).tolist() == measured_of(expected).tolist()
@@ -84,10 +89,12 @@ def test_graph_gives_the_cpu_result_for_sweeps_of_any_size(drive, layout, backen
 
 
 @pytest.mark.cuda
-def test_memory_gives_the_cpu_result(drive):
-    gpu, cpu = Upsampler(device="cuda"), Upsampler(device="cpu")
+@pytest.mark.parametrize("fuse", [False, True])
+def test_memory_gives_the_cpu_result(drive, fuse, caplog):
+    gpu, cpu = Upsampler(device="cuda", compile=fuse), Upsampler(device="cpu", half_precision=False)
     for sweep in drive:
         result, expected = gpu.answer(Sweep.of(sweep)), cpu(sweep)
+    assert not caplog.text  # No step fell back.
     assert result.memory.sweeps_used == len(drive) - 1
     assert len(result.points) == pytest.approx(len(expected), rel=0.005)
     assert np.mean(distance_to(xyz_of(expected), xyz_of(result.points)) < 0.005) > 0.95
@@ -121,48 +128,136 @@ def no_collector():
     gc.enable()
 
 
+class Graph:
+    """On the CPU, a graph repeats its work into the tensors that it first gave."""
+
+    def __init__(self, work):
+        self.work, self.output = work, work()
+
+    def replay(self):
+        for fixed, new in zip(tree_leaves(self.output), tree_leaves(self.work()), strict=True):
+            fixed.copy_(new)
+
+
 @pytest.fixture
-def graphs(monkeypatch):
-    """Has GraphEngine run on the CPU, where a graph just repeats its work. Gives the live ones."""
+def live_graphs(monkeypatch):
+    """Has GraphEngine run on the CPU."""
     alive = weakref.WeakSet()
 
-    class Graph:
-        def __init__(self, work):
-            self.work, self.output = weakref.WeakMethod(work), work()
-            alive.add(self)
-
-        def replay(self):
-            self.output.copy_(self.work()())
+    def capture(work):
+        alive.add(graph := Graph(work))
+        return graph, graph.output
 
     monkeypatch.setattr(engine, "DirectEngine", engine.GraphEngine)
-    monkeypatch.setattr(engine, "capture", lambda work: (graph := Graph(work), graph.output))
-    monkeypatch.setattr(engine, "_pinned", lambda shape, dtype: torch.empty(shape, dtype=dtype))
-    monkeypatch.setattr(torch.cuda, "Stream", lambda _: SimpleNamespace(synchronize=lambda: None))
-    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+    monkeypatch.setattr(engine, "_pinned", partial(torch.empty, dtype=torch.uint8))
+    monkeypatch.setattr(graphs, "capture", capture)
     return alive
 
 
-def small_sweep(columns):
-    return next(simulate_drive(replace(load_sensor("vlp16"), columns=columns), 1))
+def small_drive(columns, sweeps=1):
+    return list(simulate_drive(replace(load_sensor("vlp16"), columns=columns), sweeps))
+
+
+def assert_same(dense, direct):
+    assert measured_of(dense).tolist() == measured_of(direct).tolist()
+    assert len(dense) == pytest.approx(len(direct), abs=2)
+    assert np.mean(distance_to(xyz_of(direct), xyz_of(dense)) < 1e-4) > 0.999
 
 
 def test_fixed_buffers_give_the_direct_result_and_grow_for_a_larger_sweep(request):
-    sweep = small_sweep(256)
-    sweeps = [sweep, sweep[:2500], np.concatenate([sweep, sweep]), sweep]
-    expected = list(map(Upsampler(device="cpu", memory_sweeps=0), sweeps))
-    graphs, upsampler = request.getfixturevalue("graphs"), Upsampler(device="cpu")
+    (sweep,) = small_drive(256)
+    sweeps = [sweep, sweep[::2], np.concatenate([sweep, sweep]), sweep]
+    alone = partial(Upsampler, device="cpu", sensor="vlp16", memory_sweeps=0)
+    expected = list(map(alone(), sweeps))
+    live, upsampler = request.getfixturevalue("live_graphs"), alone()
     for dense, direct in zip(list(map(upsampler, sweeps)), expected, strict=True):
-        assert measured_of(dense).tolist() == measured_of(direct).tolist()
-        assert len(dense) == pytest.approx(len(direct), abs=2)
-        assert np.mean(distance_to(xyz_of(direct), xyz_of(dense)) < 1e-4) > 0.999
-    assert len(graphs) == 1
+        assert_same(dense, direct)
+    assert len(live) == 1
 
 
-def test_a_replaced_graph_is_freed_at_once(graphs, no_collector):
-    upsampler = Upsampler(device="cpu")
+def test_fixed_buffers_give_the_direct_result_with_memory_as_it_fills_and_forgets(request):
+    drive = small_drive(512, 5)
+    sweeps = [Sweep.of(each, n % 5 * 10**8) for n, each in enumerate(drive + drive[:2])]
+    expected = list(map(Upsampler(device="cpu", memory_sweeps=3).answer, sweeps))
+    live, upsampler = (
+        request.getfixturevalue("live_graphs"),
+        Upsampler(device="cpu", memory_sweeps=3),
+    )
+    results = list(map(upsampler.answer, sweeps))
+    assert [result.memory.sweeps_used for result in results] == [0, 1, 2, 3, 3, 0, 1]
+    for result, direct in zip(results, expected, strict=True):
+        assert_same(result.points, direct.points)
+    assert len(live) == 6  # To see, view, keep and track, and to densify with a past and without.
+
+
+class OnlyMeta(TorchDispatchMode):
+    """A graph would not repeat a copy from the host, such as of a list of constants."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        assert all(each.is_meta for each in tensors), operation
+        assert operation is not torch.ops.aten.lift_fresh.default
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(("columns", "memory_sweeps"), [(256, 0), (511, 3)])
+def test_no_graph_reads_a_value_back_or_has_a_shape_that_depends_on_one(
+    live_graphs, columns, memory_sweeps
+):
+    """Tensors on the meta device have no values, so either would raise."""
+    upsampler = Upsampler(device="cpu", memory_sweeps=memory_sweeps)
+    for sweep in small_drive(columns, 2):
+        upsampler(sweep)
+    checkpoint = load_checkpoint()
+    for module in (checkpoint.network, checkpoint.refiner):
+        module.to("meta")
+    use_scan(checkpoint.network, "numba")  # The operator that Triton serves too.
+    pipeline = Pipeline(checkpoint, upsampler.settings, upsampler._source)
+    assert len(live_graphs) == (6 if memory_sweeps else 1)
+    for graph in live_graphs:
+        work, arguments = graph.work.func, graph.work.args
+        work = getattr(pipeline, work.__name__) if hasattr(work, "__self__") else work
+        arguments = tree_map_only(torch.Tensor, lambda each: each.to("meta"), arguments)
+        with torch.inference_mode(), OnlyMeta():
+            output = work(*tree_map_only(Pipeline, lambda _: pipeline, arguments))
+        shapes = [[each.shape for each in tree_leaves(both)] for both in (output, graph.output)]
+        assert shapes[0] == shapes[1]
+
+
+def test_a_replaced_graph_is_freed_at_once(live_graphs, no_collector):
+    upsampler = Upsampler(device="cpu", memory_sweeps=0)
     for columns in (128, 256, 128):
-        upsampler(small_sweep(columns))
+        upsampler(*small_drive(columns))
         assert upsampler.calibration.sensor.columns == columns
-        assert len(graphs) == 1
+        assert len(live_graphs) == 1
     upsampler.close()
-    assert not graphs
+    assert not live_graphs
+
+
+def test_closing_frees_the_graphs_of_memory(live_graphs, no_collector):
+    upsampler = Upsampler(device="cpu")
+    for sweep in small_drive(512, 2):
+        upsampler(sweep)
+    assert live_graphs
+    upsampler.close()
+    assert not live_graphs
+
+
+@pytest.mark.parametrize(
+    ("broken", "warning"), [("compiled", "torch.compile failed"), ("capture", "not be captured")]
+)
+def test_sweeps_are_still_densified_if_compiling_or_capturing_fails(
+    request, monkeypatch, caplog, broken, warning
+):
+    def fail(_):
+        raise RuntimeError("no compiler")
+
+    drive = small_drive(512, 3)
+    expected = list(map(Upsampler(device="cpu"), drive))
+    request.getfixturevalue("live_graphs")
+    monkeypatch.setattr(graphs, broken, fail)
+    results = list(map(Upsampler(device="cpu", compile=broken == "compiled"), drive))
+    for dense, direct in zip(results, expected, strict=True):
+        assert_same(dense, direct)
+    assert warning in caplog.text
+    assert "no compiler" in caplog.text

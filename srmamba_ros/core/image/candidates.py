@@ -98,12 +98,12 @@ def _along_beam(range_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     right = torch.stack([wrapped[..., 3 + k : 3 + k + width] for k in (1, 2, 3)])
     # The mean of a symmetric pair is unbiased on a slanted surface; it counts if it is near.
     bend = (left + right) / 2 - range_m
-    weight = (1 - (bend * (0.5 / NOISE_M)).square()).clamp(min=0) * (left * right > 0)
+    weight = (1 - (bend * (0.5 / NOISE_M)).square()).clamp(min=0) * (left * right).sign()
     smooth = range_m + (weight * bend).sum(0) / (weight.sum(0) + 0.5)
     sides = torch.stack([left[0], right[0]])
     steps = (sides / range_m).log().nan_to_num(0.0, 0.0, 0.0)
     slope = gentler(steps[1], -steps[0]).clamp(-0.05, 0.05)
-    return smooth.where(range_m > 0, 0.0), slope, steps
+    return smooth * range_m.sign(), slope, steps
 
 
 def _extremes(range_m: Tensor) -> Tensor:
@@ -151,8 +151,8 @@ def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candida
     slid = torch.addcmul(around.range_m, around.range_m * around.slope, ray_offset - around.offset)
     radius = slid * around.cos
     z = torch.addcmul(around.height_m - beams.height_m[:, 1:], slid, around.sin)
-    across = z * ray_cos - radius * ray_sin
-    lines = (radius[:-1] * z[1:] - radius[1:] * z[:-1]) / (across[1:] - across[:-1])
+    across = (z * ray_cos).addcmul_(radius, ray_sin, value=-1)
+    lines = (radius[:-1] * z[1:]).addcmul_(radius[1:], z[:-1], value=-1).div_(across.diff(dim=0))
     walls, levels = radius[1:3] / ray_cos, z[1:3] / ray_sin
     defined = torch.stack([has_lower & has_below, has_below & has_above, has_above & has_higher])
     extremes = _extremes(smooth).transpose(0, 1)[:, :, None].expand(-1, -1, NEW_BEAMS, -1, -1)
@@ -162,7 +162,8 @@ def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candida
     log_below, log_above = around.range_m[1:3].clamp(min=0.05).log()
     least = torch.minimum(log_below, log_above) - MAX_LOG_RATIO
     most = torch.maximum(log_below, log_above) + MAX_LOG_RATIO
-    log_range = ranges.abs().where(ranges > 0, 1e4).clamp_(max=1e4).log_().clamp_(least, most)
+    inverse = ranges.reciprocal_().nan_to_num_(0.0, 0.0, 0.0).clamp_(min=1e-4)
+    log_range = inverse.log_().neg_().clamp_(least, most)
     noise = (image.range_m / smooth).log().nan_to_num(0.0, 0.0, 0.0)
     roughness = torch.cat([steps, noise[None]])
     return Candidates(

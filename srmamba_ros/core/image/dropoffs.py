@@ -51,13 +51,17 @@ def over_drop_off(range_m: Tensor, elevation_rad: Tensor, near: Candidates, beam
     drops, outwards = _edge(point, below, above, near.has_above, _floor_slope(slope, is_floor, 1))
     drops &= near.has_below
 
-    # At the far side of a hole, it is the return above that lies on the floor.
+    # At the far side of a hole, it is the return above that lies on the floor. Past the near edge
+    # of one, a low return is no camber.
+    has_dropped, onwards = drops.cumsum(-2) > 0, shift_rows(slope, 1)
     back = _floor_slope(-slope, is_floor, -1)
+    back = back.maximum(-onwards.clamp(min=0)).where(has_dropped, back)
     climbs, inwards = _edge(point.turned(), above.turned(), below.turned(), near.has_below, back)
-    climbs &= near.has_above & shift_rows(is_floor, 1)
     # Where the near edge is too near to be seen, only a level floor beyond shows the hole.
-    is_step = near.has_below & (shift_rows(slope, 1).abs() < CAMBER)
-    climbs &= (drops.cumsum(-2) > 0) | is_step
+    goes_on = shift_rows(is_floor, 1)
+    is_step = goes_on & near.has_below & (onwards.abs() < CAMBER)
+    is_no_wall = is_floor | goes_on | ~shift_rows(near.has_above, 1)
+    climbs &= near.has_above & (has_dropped & is_no_wall | is_step)
     return (elevation_rad < 0) & ((drops & outwards) | (climbs & inwards))
 
 

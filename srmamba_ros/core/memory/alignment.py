@@ -153,8 +153,8 @@ def _solve(
 def pose_of(twist: Tensor) -> Tensor:
     """(S, 4, 4) from (S, 6): a rotation vector, then a shift."""
     crossing = _crossing(twist[:, :3])
-    angle = twist[:, :3].norm(dim=1)[:, None, None] / torch.pi
-    turn = angle.sinc() * crossing + (angle / 2).sinc().square() / 2 * crossing @ crossing
+    angle = twist[:, :3, None].norm(dim=1, keepdim=True) / torch.pi
+    turn = torch.baddbmm(angle.sinc() * crossing, *[(angle / 2).sinc() * crossing] * 2, alpha=0.5)
     change = pad(torch.cat([turn, twist[:, 3:, None]], dim=2), (0, 0, 0, 1))
     return torch.eye(4, device=twist.device) + change
 

@@ -18,7 +18,7 @@ from srmamba_ros.core.image.tensors import gentler, pick, wrapped
 from srmamba_ros.core.memory.past import Recalled
 from srmamba_ros.core.model.prediction import Estimate
 
-STRIDE = 2
+STRIDE = 4
 LOOKUP = 2048
 SAME_SURFACE_M, SAME_SURFACE_SHARE = 0.15, 0.03
 """A return within this of the surface, along its own ray, is taken to correct it."""
@@ -54,7 +54,8 @@ class Evidence(NamedTuple):
     close: Tensor
     """Of how near each is to its pixel's own point."""
     in_front: Tensor
-    count: Tensor
+    total: Tensor
+    """Of whether each lies before the surface, and of 1."""
     witness_m: Tensor
     """The radius of the nearest return between the row and the next, or `NOWHERE / PER_M`."""
     witness_share: Tensor
@@ -98,7 +99,7 @@ def gather_evidence(surface: Surface, beams: Beams, past: Recalled, sector: Sect
     nearest = witness.new_full([rows * bins], NOWHERE).scatter_reduce_(
         0, own_bin.add(under, alpha=bins).long(), witness.add_(1 - is_used, alpha=NOWHERE), "amin"
     )
-    nearest = least_around(nearest.view(rows, bins))
+    nearest = nearest.view(rows, bins)
     return Evidence(*sums.view(-1, rows, bins), nearest.floor() / PER_M, nearest.frac())
 
 
@@ -147,11 +148,6 @@ def by_gap(image: Tensor) -> Tensor:
 def unbinned(bins: Tensor, width: int) -> Tensor:
     """(…, bins) → (…, width)."""
     return torch.stack([bins] * STRIDE, dim=-1).flatten(-2)[..., :width]
-
-
-def least_around(bins: Tensor) -> Tensor:
-    """Of each bin and its two neighbours, since one alone often holds no return."""
-    return bins.minimum(bins.roll(1, -1)).minimum(bins.roll(-1, -1))
 
 
 def _bump(squared: Tensor) -> Tensor:

@@ -19,13 +19,12 @@ from srmamba_ros.core.memory.evidence import (
     Surface,
     by_gap,
     interleaved,
-    least_around,
     unbinned,
 )
 from srmamba_ros.core.memory.past import Recalled
 from srmamba_ros.core.memory.view import RAY_M, Probe
 
-EVERY_BIN = 6
+EVERY_BIN = 3
 """Asking every sweep about every point would cost more than the network."""
 HOLE_M, LEAST_DEPTH_M, SURE_DEPTH_M = 0.5, 0.04, 0.12
 """A ray falls into a hole as far as it would over this length of one, within these depths. Less
@@ -34,7 +33,8 @@ UNDER_M = 0.15
 """A ray that passed this near under a surface shows that it was not there."""
 IN_FRONT_M = 0.2
 FACE_M = 0.1
-SEEN_RETURNS = 0.5
+NEAR_RETURNS, CLOSE_RETURNS = 0.5, 0.1
+"""With this much `Evidence`, a point has itself been seen. A face is near the floor behind it."""
 STANDS_M = 0.06
 """A return this far over a floor is of something that stands on it."""
 SAME_SURFACE = 0.05
@@ -89,17 +89,18 @@ def _is_blocked(surface: Surface, evidence: Evidence, beams: Beams) -> Tensor:
     radius_m, share = torch.stack([witness, shift_rows(witness, 1)], dim=1)
     share[1] += 1
     over_m = share * gap_rad * radius_m
-    is_in_front = (radius_m > 0) & (radius_m < least_around(surface.radius_m) - IN_FRONT_M)
+    nearest_m = surface.radius_m.minimum(surface.radius_m.roll(-1, -1))
+    is_in_front = (radius_m > 0) & (radius_m < nearest_m - IN_FRONT_M)
     is_under = (1 - below_share) * gap_rad * below_m < FACE_M
     is_face = is_under & ((below_m - radius_m).abs() < FACE_M)
     height_m = surface.z_m * (radius_m / surface.radius_m - 1)
     is_foot = (height_m > 0) & (height_m < FACE_M) & (height_m + over_m > STANDS_M)
+    # In leaves and at grazing angles, returns lie before a point and also on it.
+    is_face &= evidence.near < NEAR_RETURNS
+    is_foot &= evidence.close < CLOSE_RETURNS
     is_met = by_gap((is_in_front & (over_m < FACE_M) & (is_face | is_foot)).amax(0))
     # If it would have stopped a measured beam too, which it did not, it has left.
-    is_met = is_met[1:] & ~_below_or_above(is_met[:1])
-    # In leaves and at grazing angles returns lie before a point, and also on it.
-    near = by_gap(evidence.near)[1:]
-    return is_met & (near + near.roll(1, -1) + near.roll(-1, -1) < SEEN_RETURNS)
+    return is_met[1:] & ~_below_or_above(is_met[:1])
 
 
 def _below_or_above(of_measured: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import avg_pool1d
 
 from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.projection import shift_rows
@@ -24,6 +24,8 @@ from srmamba_ros.core.model.prediction import Estimate
 from srmamba_ros.core.model.refiner import MISSES, Refiner
 
 LOGIT_FLOOR = 1e-4
+BESIDE_WEIGHT = 0.25
+"""Of the bins to the left and right, as one alone often holds no return."""
 OWN_RETURNS = 0.5
 """The first stage's own surface counts for as much as this many returns on it."""
 
@@ -76,7 +78,7 @@ def corrected(case: Case, output: Tensor) -> Refined:
 def case_of(first: Estimate, beams: Beams, evidence: Evidence) -> Case:
     """Checkpoints depend on each feature's meaning, scale and place."""
     own = torch.stack(evidence[:5])
-    sums = (own.roll(1, -1) + own.roll(-1, -1)).mul_(0.5).add_(own)
+    sums = own.add(own.roll(1, -1) + own.roll(-1, -1), alpha=BESIDE_WEIGHT)
     beside = shift_rows(sums[:3], 1) + shift_rows(sums[:3], -1)
     ray, beside = by_gap(sums), by_gap(beside)[:, 1:]
     # Where the past disagrees with the measured beams, it is misaligned, or something has moved.
@@ -91,13 +93,12 @@ def case_of(first: Estimate, beams: Beams, evidence: Evidence) -> Case:
     rows = first.candidates.below, first.candidates.above
     log_rows = torch.cat([row.range_m[..., ::STRIDE] for row in rows]).clamp(min=0.05).log()
     rise, gap = beams.spacing_rad()
-    logits = pad(logit[0], (0, -logit.shape[-1] % STRIDE), mode="replicate")
     context = [
         log_range - 2.3,
         beams.elevation_rad[0, 1:] * 4,
         gap[0].log() + 3.5,
         (rise[0] / gap[0] - 0.5) * 4,
-        sum(logits[..., column::STRIDE] for column in range(STRIDE)) * (0.3 / STRIDE),
+        avg_pool1d(logit[0], STRIDE, ceil_mode=True) * 0.3,
     ]
     features = [
         torch.cat(counts).sqrt_().mul_(0.5),

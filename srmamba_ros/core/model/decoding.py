@@ -42,12 +42,11 @@ def spread_of(raw: Tensor, log_range: Tensor) -> Tensor:
 def decode(mixture: Mixture, candidates: Candidates) -> Tensor:
     """The range of the likeliest mode. At an edge the mean would lie between two surfaces."""
     # Modes narrower than about 1 % of the range count as equally sharp.
-    score = mixture.weight_logit - 0.5 * mixture.spread.clamp(min=-0.5)
+    score = mixture.weight_logit.sub(mixture.spread.clamp(min=-0.5), alpha=0.5)
     # The same as argmax, which on a CPU is several times slower.
     numbers = torch.arange(score.shape[1], dtype=score.dtype, device=score.device)
     numbers = numbers.view(-1, 1, 1, 1)
-    best = ((score - score.amax(1, keepdim=True)).sign_().add_(1) * numbers).amax(1, keepdim=True)
-    best = best.nan_to_num(0.0).long()
+    best = score.ge_(score.amax(1, keepdim=True)).mul_(numbers).amax(1, keepdim=True).long()
     correction = mixture.correction.gather(1, best).float()
     return corrected(candidates.log_range.gather(1, best), correction)[:, 0].exp()
 

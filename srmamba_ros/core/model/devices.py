@@ -1,24 +1,32 @@
-"""Where and how the network runs: the device, the scan back end, compilation and graphs."""
+"""Where and how the network runs: the device, precision, scan back end, compilation and graphs."""
 
 import logging
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cache
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from srmamba_ros.core.errors import ConfigurationError
-from srmamba_ros.core.model.network import Network
+from srmamba_ros.core.model.network import Network, PaperNetwork
 from srmamba_ros.core.model.scan import BACKENDS, backends_from
 from srmamba_ros.core.model.unet import blocks_of, use_scan
 
 log = logging.getLogger("srmamba_ros")
 Output = TypeVar("Output")
+TOLERANCES = {torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 5e-2}
+"""How far a faster way to run the network may be from the reference, as a share of its output."""
 
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        try:
+            return choose_device("cuda" if torch.cuda.is_available() else "cpu")
+        except ConfigurationError as error:
+            log.warning("running on the CPU, which is far slower, because %s", error)
+            return torch.device("cpu")
     kind, colon, index = name.partition(":")
     if kind not in BACKENDS or (colon and not index.isdigit()):
         raise ConfigurationError(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
@@ -30,7 +38,15 @@ def choose_device(name: str) -> torch.device:
             f"{torch.cuda.device_count()} CUDA devices; use cpu or auto, or install a CUDA build "
             "of PyTorch and an NVIDIA driver"
         )
-    return torch.device("cuda", int(index or 0))
+    device = torch.device("cuda", int(index or 0))
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        raise ConfigurationError(
+            f"PyTorch {torch.__version__} cannot run on device {name!r} "
+            f"({str(error).splitlines()[0]}); install a build that has kernels for this GPU"
+        ) from error
+    return device
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -40,19 +56,41 @@ def has_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def halve(network: Network) -> None:
-    """To fp16, but for the norms that take the scans' fp32 results."""
-    network.half()
+def halve(network: Network, dtype: torch.dtype = torch.float16) -> None:
+    """To 16 bits, but for the norms that take the scans' fp32 results."""
+    network.to(dtype)
     for block in blocks_of(network):
         block.out_norm.float()
 
 
-def place_network(network: Network, device: torch.device) -> Network:
-    """Ready to serve: channels-last, and on a GPU in fp16, which a T4 has too."""
+def place_network(network: Network, device: torch.device, half_precision: bool = True) -> Network:
+    """Ready to serve: channels-last, and in 16 bits where those are faster.
+
+    That is fp16 on a GPU, which a T4 has too, and bf16 on a CPU that computes in it.
+    """
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if device.type == "cuda":
+    network.eval().requires_grad_(False)
+    if half_precision and device.type == "cuda":
         halve(network)
-    return network.eval().requires_grad_(False)
+    elif half_precision and has_bf16(device) and _bears_bf16(network):
+        halve(network, torch.bfloat16)
+    return network
+
+
+def _bears_bf16(network: Network) -> bool:
+    # Range itself flows through the paper's networks, and bf16 would round it to decimetres.
+    if isinstance(network, PaperNetwork):
+        return False
+    halved, example = deepcopy(network), network.example(16, 256)
+    halve(halved, torch.bfloat16)
+    error = _error_of(halved(example.bfloat16()), network(example))
+    if not (is_close := error < TOLERANCES[torch.bfloat16]):
+        log.warning("in bf16 the network is off by %.2g; running it in fp32", error)
+    return is_close
+
+
+def _error_of(output: Tensor, expected: Tensor) -> float:
+    return float((output.float() - expected).norm() / expected.norm())
 
 
 @torch.no_grad()
@@ -62,11 +100,11 @@ def choose_backend(network: Network, first: str) -> str:
     *fast, reference = backends_from(first, example.device.type)
     use_scan(network, reference)
     expected = network(example).float()
-    tolerance = 1e-3 if example.is_cpu else 2e-2
+    tolerance = TOLERANCES[example.dtype]
     for backend in fast:
         try:
             use_scan(network, backend)
-            error = float((network(example) - expected).norm() / expected.norm())
+            error = _error_of(network(example), expected)
         except Exception as failure:  # A missing library, compiler or kernel each has its own.
             log.warning("scan back end %s failed (%r); trying the next one", backend, failure)
             continue

@@ -64,13 +64,12 @@ class CandidateNetwork(nn.Module):
         wrapped = wrap_columns(features, self.MARGIN, self.MARGIN + -width % self.patch)
         fine = self.stem(wrapped).relu_()
         fine = fine + pixel_shuffle(self.expand(self.unet(self.embed(fine))), 1, self.patch)
-        fine = (fine + self.mix(fine).relu_())[:, :, self.MARGIN : self.MARGIN + width]
-        hidden = self.refine(self.hidden(fine.reshape(batch, height * width, -1)).relu_()).relu_()
-        # Channels first, so that decoding works on whole contiguous planes.
-        out = torch.baddbmm(
-            self.out.bias[:, None], self.out.weight.expand(batch, -1, -1), hidden.mT
-        )
-        return out.view(batch, -1, NEW_BEAMS, height, width)
+        fine = self.mix(fine).relu_() + fine
+        hidden = self.refine(self.hidden(fine).relu_()).relu_().flatten(0, 1)
+        # Channels first in each row, so that decoding works on whole runs of columns.
+        rows = hidden[:, self.MARGIN : self.MARGIN + width].mT
+        out = torch.baddbmm(self.out.bias[:, None], self.out.weight.expand(len(rows), -1, -1), rows)
+        return out.view(batch, height, -1, NEW_BEAMS, width).permute(0, 2, 3, 1, 4)
 
 
 class PaperNetwork(nn.Module):

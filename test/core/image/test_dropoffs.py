@@ -24,6 +24,8 @@ SCENES = {
     "cliff": (partial(ledge, 80), np.inf, np.inf),
     "trench": (partial(trench, 0.9, 1), 0.9, np.inf),
     "pothole": (partial(pothole, 1.2, 0.2), 1.2, 0.6),
+    "wide pit": (partial(trench, 2, 0.3), 2, np.inf),
+    "shallow pit": (partial(trench, 3, 0.15), 3, np.inf),
 }
 
 
@@ -54,7 +56,11 @@ def false_floor(rig, name, pose):
     on_floor[sweep["ring"], column_of(sweep)] = np.abs(z) < 0.02
     under[sweep["ring"], column_of(sweep)] = z < -SEEN_M
     gap, column = new["ring"] // 4, column_of(new)
-    is_seen = (under[gap, column] | under[gap + 1, column]) & on_floor.any(0)[column]
+    # Without the floor before it, the far side of a pit is a step up, and no drop.
+    is_before = on_floor.cumsum(0) > 0
+    is_seen = (under[gap, column] | under[gap + 1, column]) & (
+        is_before[gap, column] | (name != "shallow pit") & on_floor.any(0)[column]
+    )
 
     x, y, z = in_scene(new, pose).T
     is_over = (x > PAST_M) & (x < length_m - PAST_M) & (np.abs(y) < side_m - PAST_M)

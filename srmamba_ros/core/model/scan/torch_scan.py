@@ -30,11 +30,18 @@ def scan(
         x = to_sequences(u.to(exact)[:, :, :, None].expand(-1, -1, -1, 4, -1))
         low_rank, b, c = to_sequences(projected.to(exact)).split([dt_proj.shape[2], 1, 1], dim=3)
         delta = softplus(low_rank @ dt_proj.to(exact).mT + dt_bias[:, None])
-        decay, h = torch.exp(-delta * a_log.to(exact).exp()[:, None]), delta * b * x
-        # After each round, h[t] holds twice as much of its past and decay[t] spans that past.
-        reach = 1
-        while reach < height * width:
-            h = h + decay * pad(h[:, :, :-reach], (0, 0, reach, 0))
-            decay = decay * pad(decay[:, :, :-reach], (0, 0, reach, 0))
-            reach *= 2
-        return sum_sequences(c * h + d_skip[:, None] * x, height, width)
+        h = _recurrence((delta * -a_log.to(exact).exp()[:, None]).exp(), delta * b * x)
+        return sum_sequences(c * h, height, width) + d_skip.sum(0) * u
+
+
+def _recurrence(decay: Tensor, gain: Tensor) -> Tensor:
+    """h[t] = decay[t]·h[t − 1] + gain[t], along axis 2. Each pair of steps is taken as one."""
+    length = gain.shape[2]
+    if length == 1:
+        return gain
+    if length % 2:
+        decay, gain = pad(decay, (0, 0, 0, 1)), pad(gain, (0, 0, 0, 1))
+    (a, b), (first, second) = (each.unflatten(2, (-1, 2)).unbind(3) for each in (decay, gain))
+    second = _recurrence(a * b, torch.addcmul(second, b, first))
+    first = torch.addcmul(first, a, pad(second, (0, 0, 1, -1)))
+    return torch.stack([first, second], dim=3).flatten(2, 3)[:, :, :length]
