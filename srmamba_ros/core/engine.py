@@ -16,12 +16,12 @@ from srmamba_ros.core.cloud.layout import bytes_of
 from srmamba_ros.core.cloud.merge import as_points, gather
 from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.errors import InferenceError
-from srmamba_ros.core.graphs import Graphs, Run, directly
 from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.past import Recalled
 from srmamba_ros.core.memory.recall import Memory
 from srmamba_ros.core.memory.view import find_seam_rad
 from srmamba_ros.core.model.devices import on_device
+from srmamba_ros.core.model.graphs import Graphs, Run, directly
 from srmamba_ros.core.pipeline import Pipeline, Seen
 from srmamba_ros.core.sensor.fit import Fit
 

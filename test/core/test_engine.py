@@ -12,9 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from srmamba_ros import Upsampler
-from srmamba_ros.core import engine, graphs
+from srmamba_ros.core import engine
 from srmamba_ros.core.cloud.fields import xyz_of
 from srmamba_ros.core.cloud.sweep import Sweep
+from srmamba_ros.core.model import graphs
 from srmamba_ros.core.model.checkpoint import load_checkpoint
 from srmamba_ros.core.model.unet import use_scan
 from srmamba_ros.core.pipeline import Pipeline

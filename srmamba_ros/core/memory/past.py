@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn.functional import max_pool1d
 
 from srmamba_ros.core.cloud.fields import NEAR_M
-from srmamba_ros.core.graphs import Run, directly
 from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.alignment import (
     FROM_STEPS,
@@ -24,6 +23,7 @@ from srmamba_ros.core.memory.alignment import (
 )
 from srmamba_ros.core.memory.search import search_step
 from srmamba_ros.core.memory.view import View
+from srmamba_ros.core.model.graphs import Run, directly
 
 REFIT_EVERY = 2
 SPLAT_EVERY = 3

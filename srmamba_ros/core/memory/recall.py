@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 from srmamba_ros.core.cloud.sweep import Sweep
-from srmamba_ros.core.graphs import Run
 from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.past import Past, Recalled
 from srmamba_ros.core.memory.timing import Timing
 from srmamba_ros.core.memory.view import View
+from srmamba_ros.core.model.graphs import Run
 
 
 class Memory(NamedTuple):
