@@ -1,20 +1,30 @@
 #!/usr/bin/env bash
-# Parity tests, then benchmarks, on this machine's CUDA device. It needs the package's
-# dependencies and pytest, and no ROS.
-# Where mamba-ssm is installed, its back end is tested and timed too.
+# Parity tests, benchmarks, then the node over DDS, on this machine's CUDA device. Run `make setup`
+# first. Where mamba-ssm is installed, its back end is tested and timed too.
 #
 #     scripts/gpu_check.sh [FOLDER]     # the figures go to FOLDER, by default runs/gpu
-set -euo pipefail
+#     DEVICE=cpu scripts/gpu_check.sh   # a rehearsal, in which the parity tests skip
+set -eo pipefail
 out=$(realpath -m "${1:-runs/gpu}")
+device=${DEVICE:-cuda}
 cd "$(dirname "$0")/.."
 mkdir -p "$out"
+source .venv/bin/activate
+source install/setup.bash
+export AMENT_PREFIX_PATH="$AMENT_PREFIX_PATH:$VIRTUAL_ENV"
 
-python3 -c 'import torch; print(torch.cuda.get_device_name())'
-python3 -m pytest -q -m cuda test/core test/training
+bench() { srmamba bench --device "$device" --json "$out/$1.json" "${@:2}"; }
+node() {
+  install/srmamba_ros/lib/srmamba_ros/replay --start-node --loop --sweeps 200 \
+    --json "$out/$1.json" --param "device=$device" "${@:2}"
+}
 
-bench() { python3 -m srmamba_ros bench --device cuda --json "$out/$1.json" "${@:2}"; }
-bench pipeline --scan
-bench graph --memory-sweeps 0
-bench graph-compiled --memory-sweeps 0 --compile
+# What runs by default comes first, as compiling takes most of the time.
+bench memory --scan
+bench no-memory --memory-sweeps 0
+node node-memory
+node node-no-memory --param memory_sweeps=0
 bench srmamba-t --preset srmamba-t --columns 1024
-bench srmamba-t-compiled --preset srmamba-t --columns 1024 --compile
+pytest -q -m cuda test/core test/training
+bench memory-compiled --compile
+bench no-memory-compiled --memory-sweeps 0 --compile

@@ -17,9 +17,9 @@ from srmamba_ros.core.cloud.merge import as_points, gather
 from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.errors import InferenceError
 from srmamba_ros.core.image.sector import Sector
-from srmamba_ros.core.memory.past import Recalled
+from srmamba_ros.core.memory.past import Past, Recalled
 from srmamba_ros.core.memory.recall import Memory
-from srmamba_ros.core.memory.view import find_seam_rad
+from srmamba_ros.core.memory.view import View, find_seam_rad
 from srmamba_ros.core.model.devices import on_device
 from srmamba_ros.core.model.graphs import Graphs, Run, directly
 from srmamba_ros.core.pipeline import Pipeline, Seen
@@ -62,8 +62,8 @@ class DirectEngine:
         seen = pipeline.see(torch.tensor(bytes_of(sweep.points)), len(sweep.points))
         sector, past = Sector.with_returns(seen.projection.image.range_m), None
         done("project")
-        if pipeline.settings.memory_sweeps:
-            past, memory = _recall(pipeline, memory, sweep, seen, sector, directly)
+        if room := pipeline.settings.memory_sweeps:
+            past, memory = memory.recall(sweep, _view_of(pipeline, sweep, seen), sector, room)
             done("align")
         least = torch.tensor(min_confidence)
         records, order, counts = pipeline.densify(seen, least, sector, past, done)
@@ -82,15 +82,18 @@ class GraphEngine:
     @torch.inference_mode()
     def __call__(self, sweep: Sweep, min_confidence: float, memory: Memory) -> Result:
         done, pipeline, points = Stopwatch(), self._pipeline, sweep.points
-        if len(points) > len(self._raw):
+        if is_new := len(points) > len(self._raw):
             self._make_room(points)
         self._raw.numpy()[: len(points)] = bytes_of(points)
         raw, count, least = self._raw, torch.tensor(len(points)), torch.tensor(min_confidence)
         done("stage")
         with on_device(pipeline.device):
-            if pipeline.settings.memory_sweeps:
+            if room := pipeline.settings.memory_sweeps:
                 seen = self._run(pipeline.see, raw, count)
-                past, memory = _recall(pipeline, memory, sweep, seen, pipeline.whole, self._run)
+                view = _view_of(pipeline, sweep, seen, self._run)
+                if is_new:
+                    self._rehearse(seen, view, least)
+                past, memory = memory.recall(sweep, view, pipeline.whole, room, self._run)
                 done("align")
                 packed, counts = self._run(_packed, pipeline, seen, least, past)
             else:
@@ -101,6 +104,13 @@ class GraphEngine:
         done("graph")
         return Result(as_points(pipeline.layout, dense), fit, done.stage_ms, memory)
 
+    def _rehearse(self, seen: Seen, view: View, min_confidence: Tensor) -> None:
+        """With the sweep as its own past, so that no later one waits for a graph's capture."""
+        pipeline = self._pipeline
+        past = Past(pipeline.settings.memory_sweeps).with_sweep(view, self._run)
+        past._replace(step=torch.zeros(1, 6)).aligned_with(view, run=self._run)
+        self._run(_packed, pipeline, seen, min_confidence, past.recalled(view, pipeline.whole))
+
     def _make_room(self, points: Points) -> None:
         """For every ray to return as often as in this sweep, over a little more than a turn."""
         rays = math.prod(self._pipeline.projector.shape)
@@ -109,12 +119,9 @@ class GraphEngine:
         self._raw = _pinned((capacity, points.dtype.itemsize)).zero_()
 
 
-def _recall(
-    pipeline: Pipeline, memory: Memory, sweep: Sweep, seen: Seen, sector: Sector, run: Run
-) -> tuple[Recalled | None, Memory]:
+def _view_of(pipeline: Pipeline, sweep: Sweep, seen: Seen, run: Run = directly) -> View:
     seam_rad = torch.tensor(find_seam_rad(sweep.points, pipeline.sensor.pose))
-    view = run(pipeline.view_of, seen.projection.image, seam_rad)
-    return memory.recall(sweep, view, sector, pipeline.settings.memory_sweeps, run)
+    return run(pipeline.view_of, seen.projection.image, seam_rad)
 
 
 def _packed(

@@ -18,8 +18,8 @@ from srmamba_ros.node.health import BEHIND, CALIBRATING, NO_RETURNS, Problem, pr
 if TYPE_CHECKING:
     from srmamba_ros.core.upsampler import Upsampler
 
-CALIBRATION_LIMIT_S = 300.0
-"""Several times what torch.compile needs."""
+CALIBRATION_LIMIT_S = 900.0
+"""Several times what torch.compile needs for all the steps of memory."""
 CLOSE_LIMIT_S = 3.0
 """Less than `ros2 launch` waits before it kills."""
 

@@ -68,7 +68,7 @@ class Augmenter(NamedTuple):
         across = (torch.arange(width, device=self.device) - width * self.uniform()) * column_rad
         up = elevation_rad - self.uniform(-0.3, 0.1)
         half_chord_m = (radius_m**2 - distance_m**2 * (across**2 + up**2)).clamp(min=0).sqrt()
-        density_per_m = self._sometimes(0.14, 0.15 * 40 ** self.uniform())  # Faint to opaque.
+        density_per_m = self._sometimes(0.06, self.uniform(0.1, 1.2) / radius_m)
         depth_m = torch.empty_like(range_m).exponential_() / density_per_m
         dust_m = distance_m - half_chord_m + depth_m
         stopped = (depth_m < 2 * half_chord_m) & ((dust_m < range_m) | (range_m == 0))

@@ -207,8 +207,7 @@ def test_no_graph_reads_a_value_back_or_has_a_shape_that_depends_on_one(
 ):
     """Tensors on the meta device have no values, so either would raise."""
     upsampler = Upsampler(device="cpu", memory_sweeps=memory_sweeps)
-    for sweep in small_drive(columns, 2):
-        upsampler(sweep)
+    upsampler(*small_drive(columns))  # The first sweep has them all captured.
     checkpoint = load_checkpoint()
     for module in (checkpoint.network, checkpoint.refiner):
         module.to("meta")

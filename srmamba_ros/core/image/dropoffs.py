@@ -63,7 +63,7 @@ def over_drop_off(range_m: Tensor, elevation_rad: Tensor, near: Candidates, beam
     is_no_wall = is_floor | goes_on | ~shift_rows(near.has_above, 1)
     # Lower points are on the face of whatever the step is, such as a low wall.
     is_high = point.z_m > above.z_m - DROP_M
-    climbs = climbs & near.has_above & (has_dropped & is_no_wall | is_step)
+    climbs &= near.has_above & (has_dropped & is_no_wall | is_step)
     return (elevation_rad < 0) & ((drops & outwards) | (climbs & inwards & is_high))
 
 

@@ -44,8 +44,8 @@ class Surface(NamedTuple):
         return cls(interleaved(range_m * cos)[0], interleaved(z_m)[0])
 
 
-class Evidence(NamedTuple):
-    """Each is (4H, bins). The first five are sums over the remembered returns in a bin."""
+class Sums(NamedTuple):
+    """Over the remembered returns in each bin."""
 
     near: Tensor
     """Of how near each is to the surface, from 1 on it to 0."""
@@ -56,6 +56,13 @@ class Evidence(NamedTuple):
     in_front: Tensor
     total: Tensor
     """Of whether each lies before the surface, and of 1."""
+
+
+class Evidence(NamedTuple):
+    """Each plane is (4H, bins)."""
+
+    sums: Tensor
+    """The `Sums`, stacked."""
     witness_m: Tensor
     """The radius of the nearest return between the row and the next, or `NOWHERE / PER_M`."""
     witness_share: Tensor
@@ -89,18 +96,25 @@ def gather_evidence(surface: Surface, beams: Beams, past: Recalled, sector: Sect
     near = _bump(off.square())
     apart = torch.addcmul(from_point.square_(), gap_rad.mul_(aside), gap_rad)
     close = _bump(apart.mul_((radius_m / CLOSE_M).square_()))
-    values = torch.stack([near, near * miss, close, off.lt_(-1), torch.ones_like(off)])
+    values = torch.stack(Sums(near, near * miss, close, off.lt_(-1), torch.ones_like(off)))
 
     bins, own_bin = -(-width // STRIDE), column.div_(STRIDE).floor_()
     index = own_bin.add(row, alpha=bins).long().expand_as(values)
     sums = values.new_zeros(len(values), rows * bins).scatter_add_(1, index, values.mul_(is_used))
+    witness = _witness(radius_m, place, own_bin, is_used, (rows, bins))
+    return Evidence(sums.view(-1, rows, bins), witness.floor() / PER_M, witness.frac())
+
+
+def _witness(
+    radius_m: Tensor, place: Tensor, own_bin: Tensor, is_used: Tensor, shape: tuple[int, int]
+) -> Tensor:
+    rows, bins = shape
     under = place.floor().clamp_(0, rows - 1)
-    witness = (radius_m * PER_M).floor_().add_((place - under).clamp_(0, 0.99))
-    nearest = witness.new_full([rows * bins], NOWHERE).scatter_reduce_(
-        0, own_bin.add(under, alpha=bins).long(), witness.add_(1 - is_used, alpha=NOWHERE), "amin"
-    )
-    nearest = nearest.view(rows, bins)
-    return Evidence(*sums.view(-1, rows, bins), nearest.floor() / PER_M, nearest.frac())
+    packed = (radius_m * PER_M).floor_().add_((place - under).clamp_(0, 0.99))
+    packed.add_(1 - is_used, alpha=NOWHERE)
+    index = own_bin.add(under, alpha=bins).long()
+    nearest = packed.new_full([rows * bins], NOWHERE).scatter_reduce_(0, index, packed, "amin")
+    return nearest.view(shape)
 
 
 class _Rows(NamedTuple):

@@ -8,7 +8,7 @@ from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.past import Past, Recalled
 from srmamba_ros.core.memory.timing import Timing
 from srmamba_ros.core.memory.view import View
-from srmamba_ros.core.model.graphs import Run
+from srmamba_ros.core.model.graphs import Run, directly
 
 
 class Memory(NamedTuple):
@@ -21,7 +21,7 @@ class Memory(NamedTuple):
     """These two are of the newest sweep. Without an alignment or stamps, there is no speed."""
 
     def recall(
-        self, sweep: Sweep, view: View, sector: Sector, room: int, run: Run
+        self, sweep: Sweep, view: View, sector: Sector, room: int, run: Run = directly
     ) -> tuple[Recalled | None, "Memory"]:
         """What the past says of a sweep, if anything, and the memory with that sweep in it."""
         timing = self.timing.after(sweep)

@@ -16,6 +16,7 @@ from srmamba_ros.core.image.tensors import pick
 from srmamba_ros.core.memory.evidence import (
     STRIDE,
     Evidence,
+    Sums,
     Surface,
     by_gap,
     interleaved,
@@ -96,8 +97,9 @@ def _is_blocked(surface: Surface, evidence: Evidence, beams: Beams) -> Tensor:
     height_m = surface.z_m * (radius_m / surface.radius_m - 1)
     is_foot = (height_m > 0) & (height_m < FACE_M) & (height_m + over_m > STANDS_M)
     # In leaves and at grazing angles, returns lie before a point and also on it.
-    is_face &= evidence.near < NEAR_RETURNS
-    is_foot &= evidence.close < CLOSE_RETURNS
+    sums = Sums(*evidence.sums)
+    is_face &= sums.near < NEAR_RETURNS
+    is_foot &= sums.close < CLOSE_RETURNS
     is_met = by_gap((is_in_front & (over_m < FACE_M) & (is_face | is_foot)).amax(0))
     # If it would have stopped a measured beam too, which it did not, it has left.
     return is_met[1:] & ~_below_or_above(is_met[:1])

@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
-from srmamba_ros.core.image.candidates import Beams
+from srmamba_ros.core.image.candidates import NEW_BEAMS, Beams
 from srmamba_ros.core.image.projection import shift_rows
 from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.evidence import (
     STRIDE,
     Evidence,
+    Sums,
     Surface,
     by_gap,
     gather_evidence,
@@ -77,16 +78,18 @@ def corrected(case: Case, output: Tensor) -> Refined:
 
 def case_of(first: Estimate, beams: Beams, evidence: Evidence) -> Case:
     """Checkpoints depend on each feature's meaning, scale and place."""
-    own = torch.stack(evidence[:5])
+    own = evidence.sums
     sums = own.add(own.roll(1, -1) + own.roll(-1, -1), alpha=BESIDE_WEIGHT)
-    beside = shift_rows(sums[:3], 1) + shift_rows(sums[:3], -1)
-    ray, beside = by_gap(sums), by_gap(beside)[:, 1:]
+    beside = Sums(*by_gap(shift_rows(sums, 1) + shift_rows(sums, -1))[:, 1:])
+    ray, measured = Sums(*by_gap(sums)[:, 1:]), by_gap(sums)[:, :1]
     # Where the past disagrees with the measured beams, it is misaligned, or something has moved.
-    below, ray = ray[:, :1].expand_as(ray[:, 1:]), ray[:, 1:]
-    above = shift_rows(below, 1)
+    below, above = (
+        Sums(*each.expand(-1, NEW_BEAMS, -1, -1)) for each in (measured, shift_rows(measured, 1))
+    )
     around = ray, beside, below, above
-    misses = torch.stack([each[1] / (each[0] + OWN_RETURNS) for each in around])
-    counts = [ray[:1], ray[2:], beside[::2], below[:1], below[3:], above[:1], above[3:]]
+    misses = torch.stack([each.miss / (each.near + OWN_RETURNS) for each in around])
+    counts = [ray.near, ray.close, ray.in_front, ray.total, beside.near, beside.close]
+    counts += [part for each in (below, above) for part in (each.near, each.in_front, each.total)]
 
     logit = first.confidence.logit(LOGIT_FLOOR)
     log_range = first.range_m[0, ..., ::STRIDE].clamp(min=0.05).log()
@@ -101,7 +104,7 @@ def case_of(first: Estimate, beams: Beams, evidence: Evidence) -> Case:
         avg_pool1d(logit[0], STRIDE, ceil_mode=True) * 0.3,
     ]
     features = [
-        torch.cat(counts).sqrt_().mul_(0.5),
+        torch.stack(counts).sqrt_().mul_(0.5),
         squash(torch.cat([misses, log_rows - log_range])),
         *(plane.expand_as(log_range)[None] for plane in context),
     ]

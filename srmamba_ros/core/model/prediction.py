@@ -9,6 +9,7 @@ from torch import Tensor
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.candidates import Beams, Candidates, propose
 from srmamba_ros.core.image.dropoffs import over_drop_off
+from srmamba_ros.core.image.haze import in_haze
 from srmamba_ros.core.image.projection import Compensation, RangeImage, compensate
 from srmamba_ros.core.model.checkpoint import Checkpoint
 from srmamba_ros.core.model.decoding import Mixture, decode, place
@@ -34,7 +35,7 @@ class Prediction(NamedTuple):
     image: RangeImage
     confidence: Tensor
     is_offered: Tensor
-    """The point is possible, and over no drop-off."""
+    """The point is possible, over no drop-off, and in no haze."""
     from_above: Tensor
     """The point extends the return above it rather than the one below."""
     candidates: Candidates
@@ -79,7 +80,8 @@ def prediction_of(new: Estimate, beams: Beams) -> Prediction:
     """Gives the new ranges their directions, and says which may go out."""
     image, from_above = place(new.range_m, new.candidates)
     elevation_rad = beams.elevation_rad[:, 1:] + image.tilt_rad
-    is_offered = new.is_possible & ~over_drop_off(new.range_m, elevation_rad, new.candidates, beams)
+    may_hang = over_drop_off(new.range_m, elevation_rad, new.candidates, beams)
+    is_offered = new.is_possible & ~(may_hang | in_haze(new.range_m, new.candidates))
     return Prediction(image, new.confidence, is_offered, from_above, new.candidates)
 
 

@@ -2,8 +2,9 @@
 # projection does not allow.
 format_version: 1
 preset: compact
-steps: 1500
-batch: 16
+steps: 500
+batch: 6
+columns: 240
 optimiser: muon
 learning_rate: 0.005
 beams: [16]

@@ -11,6 +11,8 @@ from srmamba_ros.core.cloud.fields import xyz_of
 from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.errors import ConfigurationError
 from srmamba_ros.core.sensor.profiles import load_sensor
+from srmamba_ros.data.dense import DenseSweep
+from srmamba_ros.evaluation.measured import densify, score_cloud
 from srmamba_ros.evaluation.metrics import GHOST_M, distance_to
 from srmamba_ros.simulation import Noise, Scene, scan, sensor_pose, simulate_drive, simulate_sweep
 from srmamba_ros.simulation.dropoffs import trench
@@ -61,14 +63,32 @@ def test_a_trench_that_earlier_beams_fell_into_is_not_paved_over(step_m, sweeps)
     assert on < 0.1 * off
 
 
-def test_floor_is_not_drawn_far_behind_a_low_box_that_only_earlier_beams_hit():
-    """Rays that meet the lowest 3 cm of its face are not stopped, and end just behind it."""
+def test_floor_is_not_drawn_through_the_face_of_a_low_box_that_only_earlier_beams_hit():
     scene = with_sheds(Scene())
     scene.origin.add((0, 0, 0), (0.3, 3, 0.15))
     drive = predicted([scene] * 16, (-7.4, 0, 0.6), 0.3)
-    on, off = count_inside(drive, (0.4, -1.3, -0.05), (2, 1.3, 0.05))
+    on, off = count_inside(drive, (0.02, -1.3, -0.05), (2.4, 1.3, 0.05))
     assert off > 30
     assert on < 0.1 * off
+
+
+def test_it_brings_a_drive_nearer_to_what_a_dense_sensor_sees():
+    dense, both = SENSOR.densified(), [upsampler(memory_sweeps=n) for n in (0, 10)]
+    for points in simulate_drive(dense, 8):
+        sweep = DenseSweep(points, dense, points["ring"].astype(np.int64))
+        clouds = [densify(each, sweep) for each in both]
+    off, on = (score_cloud(sweep, cloud).overall() for cloud in clouds)
+    assert on["iou"] > off["iou"]
+    assert on["cd"] < off["cd"]
+    assert on["see_through"] < off["see_through"]
+
+
+def test_weights_without_a_second_stage_only_lose_points(drive):
+    on, off = upsampler(), upsampler(memory_sweeps=0)
+    on.checkpoint = replace(on.checkpoint, refiner=None)
+    fewer, whole = list(map(on, drive))[-1], off(drive[-1])
+    assert set(fewer.tolist()) < set(whole.tolist())
+    assert len(fewer) > 0.97 * len(whole)
 
 
 @pytest.mark.parametrize(("mover", "step_m"), [(car, -1.0), (car, 0.5), (person, 0.15)])

@@ -61,7 +61,7 @@ def test_accuracy_on_a_simulated_vlp16():
 def test_they_survive_the_half_precision_of_a_gpu():
     """Emulated on the CPU. A wide sweep matters: the scans' sums grow with its length."""
     sweep = next(simulate_drive(VLP16, 1))
-    full, half = Upsampler(device="cpu"), Upsampler(device="cpu")
+    full, half = (Upsampler(device="cpu", half_precision=False) for _ in range(2))
     halve(half.checkpoint.network)
     expected, dense = full(sweep), half(sweep)
     assert len(dense) == pytest.approx(len(expected), rel=0.005)
@@ -88,7 +88,7 @@ def test_far_points_favour_no_columns():
     assert counts.max() < 1.25 * counts.mean()
 
 
-@pytest.mark.parametrize("density_per_m", [0.3, 1.0])
+@pytest.mark.parametrize("density_per_m", [0.3, 1.0, 3.0, 6.0])
 def test_exhaust_is_hardly_densified(density_per_m):
     scene = Scene()
     scene.origin.add((12, 0, 0), (0.2, 30, 5))
