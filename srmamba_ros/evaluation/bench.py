@@ -107,7 +107,7 @@ def bench_pipeline(beams: int, columns: int, seconds: float, settings: Settings)
         **percentiles(times_ms),
         **{
             f"{name}_ms": float(np.median([run.get(name, 0) for run in stages]))
-            for name in stages[-1]
+            for name in max(stages, key=len)
         },
         "load_s": loaded - start,
         "prepare_s": prepared - loaded,
