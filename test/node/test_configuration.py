@@ -71,7 +71,7 @@ def test_the_users_own_dds_profile_is_left_alone(tmp_path, monkeypatch):
     assert not profiles_for({})
 
 
-@pytest.mark.parametrize(("free_mib", "segment_mib"), [(4096, 64), (64, 16), (8, None)])
+@pytest.mark.parametrize(("free_mib", "segment_mib"), [(4096, 32), (64, 16), (8, None)])
 def test_the_segment_shrinks_to_the_shared_memory_there_is(monkeypatch, free_mib, segment_mib):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free_mib * 2**20))
     sizes = [
