@@ -6,7 +6,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from srmamba_ros.core.memory.alignment import FROM_A_GUESS, FROM_STEPS, Motion, align, samples_of
 from srmamba_ros.core.memory.search import search_step
@@ -26,8 +25,8 @@ class Stop(NamedTuple):
     name: str
     sweep: DenseSweep
     view: View
-    step: Tensor | None
-    """(4, 4): its pose in the frame of the sweep before, if it could be aligned with that."""
+    step: Motion | None
+    """To the frame of the sweep before, if it could be aligned with that."""
 
 
 class Window(NamedTuple):
@@ -51,11 +50,11 @@ def windows(sweeps: Iterable[tuple[str, DenseSweep]], length: int) -> Iterator[W
         yield _window(*stops)
 
 
-def _step(view: View, before: Stop) -> Tensor | None:
+def _step(view: View, before: Stop) -> Motion | None:
     if before.step is not None:
-        motion, fit = align(samples_of(view)[None], before.step[None], before.view, effort=_STEP)
+        motion, fit, _ = align(samples_of(view)[None], before.step, before.view, _STEP)
         if fit:
-            return motion.pose[0]
+            return motion.as_guess()
     return search_step(view, before.view)
 
 
@@ -68,8 +67,9 @@ def _window(first: Stop, *later: Stop) -> Window:
     if not steps:
         return Window(first, [], len(later))
     views = [stop.view for stop in later[: len(steps)]]
-    guess = torch.stack(list(accumulate(steps, torch.matmul)))
+    poses = torch.cat(list(accumulate((step.pose for step in steps), torch.matmul)))
+    guess = Motion.travelling(poses, steps[0].travel_m)
     samples = torch.stack([samples_of(view) for view in views])
-    (pose, warp), fit = align(samples, guess, first.view, effort=_WINDOW)
+    (pose, warp), fit, _ = align(samples, guess, first.view, effort=_WINDOW)
     aligned = [(v, Motion(pose[i, None], warp[i, None])) for i, v in enumerate(views) if fit[i]]
     return Window(first, aligned, len(later))

@@ -115,7 +115,7 @@ def _lessons(
         measured = RangeImage(*(plane[0, 0] for plane in batch.measured))
         view = View.of(measured, ladder.sensor.thinned(), find_seam_rad(sweep.points, dense.pose))
         past = past.aligned_with(view)
-        if past.has_moved and index % EVERY_SWEEP == 0:
+        if past.is_of_use and index % EVERY_SWEEP == 0:
             yield list(_crops(_lesson(checkpoint, batch, _disturbed(past, rng), view), rng))
         past = past.with_sweep(view)
 

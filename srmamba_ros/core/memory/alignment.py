@@ -18,11 +18,15 @@ from srmamba_ros.core.memory.view import View
 
 SAMPLES, ROUGH_WEIGHT = 1400, 0.125
 WARP_STIFFNESS = (3, 30.0), (3, 1.0), (1, 30.0), (1, 0.1)
-"""For each part of `Motion.warp`, its size, and how firmly it is held to zero, in points."""
+"""For each part of `Motion.warp`, its size, and how firmly it is held to the guess, in points."""
 AGREES_M = 0.08
 MIN_POINTS = 100
+FAR_M = 20.0
+"""Further returns count for no more area, as a slight turn is enough to make them disagree."""
 HEADINGS, FACING = 12, 0.6
 """A surface holds the fit along a heading if it faces that way more than noise could turn it."""
+MIN_HELD_AREA = 0.04
+"""Of the upright surface. In a narrow corridor noise turns many near planes, but no far ones."""
 TURN_LEVER = 1.5
 """A turn moves far surfaces most, so one that faces it less still holds it."""
 
@@ -39,8 +43,8 @@ class Effort(NamedTuple):
     """The share of agreeing points that face the freest direction."""
 
 
-# Unrelated places share their ground, and so agree to 0.7. Noise holds a bare tunnel to 0.003.
-FROM_A_GUESS = Effort(((0.4, 0.2), (0.1, 0.05)), 1e-3, 0.75, 0.008)
+# Unrelated places share their ground, and so agree to 0.7. Noise holds a wide tunnel to 0.003.
+FROM_A_GUESS = Effort(((0.4, 0.2), (0.1, 0.05)), 1e-3, 0.75, 0.005)
 # At speed, a raw sweep is bent by metres, and the search is only as good as that.
 FROM_A_SEARCH = FROM_A_GUESS._replace(
     scales_m=((1.5,), (1.0,), (0.6,), (0.4,), (0.3,), (0.2,), (0.1, 0.05))
@@ -78,6 +82,23 @@ class Motion(NamedTuple):
     def rigid(cls, pose: Tensor) -> "Motion":
         return cls(pose, pose.new_zeros(len(pose), 8))
 
+    @classmethod
+    def travelling(cls, pose: Tensor, travel_m: Tensor) -> "Motion":
+        """Rigid but for the travel during one sweep, which is (S,) or (1,)."""
+        return cls(pose, pad(travel_m.expand(len(pose))[:, None], (7, 0)))
+
+    @property
+    def travel_m(self) -> Tensor:
+        return self.warp[:, 7]
+
+    def only(self, sweeps: list[int]) -> "Motion":
+        return Motion(self.pose[sweeps], self.warp[sweeps])
+
+    def as_guess(self) -> "Motion":
+        """Of one step, for the next. No sweep is bent by more than the step, which ends a drift."""
+        step_m = self.pose[:, :3, 3].norm(dim=1)
+        return self.travelling(self.pose, self.travel_m.clamp(-step_m, step_m))
+
     def __call__(self, xyz: Tensor, progress: Tensor, onto: View) -> Tensor:
         """(S, 3, N), with each point's progress in its own sweep, as `onto` would have seen it."""
         return _Moved.of(self, xyz, progress, onto).xyz
@@ -109,20 +130,19 @@ class _Moved(NamedTuple):
         return cls(moved, farther_m, ahead)
 
 
-def align(
-    samples: Tensor,
-    guess: Tensor,
-    onto: View,
-    effort: Effort = FROM_A_GUESS,
-) -> tuple[Motion, Tensor]:
-    """The motion of each of (S, 5, N), from a pose (S, 4, 4) within half a metre, and its fit (S,).
+class Aligned(NamedTuple):
+    motion: Motion
+    fit: Tensor
+    """(S,): the number of points that agree, or 0 where the alignment cannot be trusted."""
+    unmatched: Tensor
+    """(S,): the share of the upright surface that does not agree, by its area."""
 
-    The fit is the number of points that agree, or 0 where the alignment cannot be trusted.
-    """
+
+def align(samples: Tensor, guess: Motion, onto: View, effort: Effort = FROM_A_GUESS) -> Aligned:
+    """Each of (S, 5, N), from a guess within half a metre."""
     xyz, progress, is_used = samples[:, :3], samples[:, 3], samples[:, 4:]
-    motion = Motion.rigid(guess)
-    parts = (6, effort.stiffness), *WARP_STIFFNESS
-    stiffness = torch.cat([guess.new_full([size], each) for size, each in parts])
+    motion, parts = guess, ((6, effort.stiffness), *WARP_STIFFNESS)
+    stiffness = torch.cat([xyz.new_full([size], each) for size, each in parts])
     for scales_m in effort.scales_m:
         moved = _Moved.of(motion, xyz, progress, onto)
         plane = pick(onto.planes.flatten(1), onto.gap_of(moved.xyz)).transpose(0, 1) * is_used
@@ -131,20 +151,28 @@ def align(
         by_pose = torch.cat([cross(moved.xyz, normal, 1), normal], dim=1)
         by_warp = moved.farther_m * normal[:, 2], (moved.ahead * normal).sum(1)
         jacobian = torch.cat([by_pose, by_pose * progress[:, None], torch.stack(by_warp, 1)], dim=1)
-        step = _solve(jacobian, miss_m, stiffness, pad(motion.warp, (6, 0)), scales_m)
+        held, area = pad(motion.warp - guess.warp, (6, 0)), _upright_area(moved.xyz, normal)
+        weight = (area * area.sign().sum(1, keepdim=True)).where(area > 0, 1.0)
+        step = _solve(jacobian, miss_m, weight[:, None], stiffness, held, scales_m)
         motion = Motion(pose_of(step[:, :6]) @ motion.pose, motion.warp + step[:, 6:])
     miss_m = torch.baddbmm(miss_m, step[:, None], jacobian)[:, 0]
-    return motion, _fit(moved.xyz, normal, miss_m, effort)
+    fit = _fit(moved.xyz, normal, miss_m, area, effort)
+    return Aligned(motion, fit, (area * (miss_m.abs() > AGREES_M)).sum(1))
 
 
 def _solve(
-    jacobian: Tensor, miss_m: Tensor, stiffness: Tensor, held: Tensor, scales_m: Sequence[float]
+    jacobian: Tensor,
+    miss_m: Tensor,
+    weight: Tensor,
+    stiffness: Tensor,
+    held: Tensor,
+    scales_m: Sequence[float],
 ) -> Tensor:
     """The robust least-squares step (S, 14), with `held` plus that step drawn to zero."""
     step, system = torch.zeros_like(held), torch.cat([jacobian, miss_m], dim=1).mT
     for scale_m in scales_m:
         left = torch.baddbmm(miss_m, step[:, None], jacobian).div_(scale_m)
-        sums = jacobian / left.square_().add_(1).square_() @ system
+        sums = jacobian * (weight / left.square_().add_(1).square_()) @ system
         normal, gradient = sums[..., :-1] + stiffness.diag(), sums[..., -1] + stiffness * held
         step = -torch.linalg.solve_ex(normal, gradient).result
     return step
@@ -175,10 +203,10 @@ def _radius_m(xyz: Tensor) -> Tensor:
     return torch.addcmul(xyz[:, 0].square(), xyz[:, 1], xyz[:, 1]).sqrt_()
 
 
-def _fit(xyz: Tensor, normal: Tensor, miss_m: Tensor, effort: Effort) -> Tensor:
+def _fit(xyz: Tensor, normal: Tensor, miss_m: Tensor, area: Tensor, effort: Effort) -> Tensor:
     """The points that agree, if they are most, and leave no shift or turn free."""
     meets = normal.abs().amax(1).sign()
-    agrees = meets * miss_m.abs().lt_(AGREES_M)
+    agrees = meets * (miss_m.abs() < AGREES_M)
     count = agrees.sum(1)
     is_sound = (count > MIN_POINTS) & (count > effort.min_agreement * meets.sum(1))
     if effort.min_hold:
@@ -186,5 +214,12 @@ def _fit(xyz: Tensor, normal: Tensor, miss_m: Tensor, effort: Effort) -> Tensor:
         along = torch.stack([heading.cos(), heading.sin()], dim=1) @ normal[:, :2]
         around = (xyz[:, 0] * normal[:, 1] - xyz[:, 1] * normal[:, 0]) / _radius_m(xyz)
         faces = torch.cat([along, around[:, None] * TURN_LEVER], dim=1).abs().gt_(FACING)
-        is_sound &= (faces * agrees[:, None]).sum(2).amin(1) >= effort.min_hold * count
+        points, held_area = (faces @ torch.stack([agrees, agrees * area], 2)).amin(1).unbind(1)
+        is_sound &= (points >= effort.min_hold * count) & (held_area >= MIN_HELD_AREA)
     return count * is_sound
+
+
+def _upright_area(xyz: Tensor, normal: Tensor) -> Tensor:
+    """Each point's share of the upright surface. By count, a few people outweigh a far wall."""
+    area = _radius_m(xyz).clamp(max=FAR_M).square() * (_radius_m(normal) > FACING)
+    return area / area.sum(1, keepdim=True).clamp(min=1e-6)

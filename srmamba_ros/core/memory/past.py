@@ -15,6 +15,7 @@ from srmamba_ros.core.cloud.fields import NEAR_M
 from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.alignment import (
     FROM_STEPS,
+    Aligned,
     Motion,
     align,
     pose_of,
@@ -35,8 +36,12 @@ MIN_MOVE_M = 0.03
 LEVER_M = 5.0
 SPACING_M, MAX_AGE = 0.18, 3
 """A slow robot keeps sweeps this far apart, and so up to this many times as long."""
+SAME_VIEW_M, CROWD_SHARE, DOUBTS = 1.5, 0.5, 10
+"""From this near, a still scene looks the same. If this much of it does not, the fit may follow
+a crowd. Only older sweeps show that, as people move little from one sweep to the next."""
 RESTS = 2
-"""After a failure. On a bare road, a search for every sweep would cost more than memory does."""
+"""After a failure. On a bare road, a search for every sweep would cost more than memory does.
+A new alignment must then last as long, as in a crowd one holds by chance now and again."""
 
 
 class Kept(NamedTuple):
@@ -75,21 +80,26 @@ class Past(NamedTuple):
     newest: View | None = None
     step: Tensor | None = None
     """(1, 6): the twist from the sweep before to that one, for one period of the sensor."""
+    travel_m: float = 0.0
+    """During that sweep, as `Motion` has it."""
     rests: int = 0
     """Sweeps that are still to pass before it tries to align again."""
+    doubts: int = 0
+    """Sweeps that are still to align, with no crowd in them, before the motion is believed."""
 
     def aligned_with(self, view: View, periods: int = 1, run: Run = directly) -> "Past":
         """In the frame of a sweep that came `periods` later; without those that do not fit it."""
         if self.newest is None:
             return self
         if self.rests:
-            return Past(self.room, rests=self.rests - 1)
+            return self._emptied(self.rests - 1)
         past = None
         if self.step is not None:
-            past = self._tracked(view, pose_of(self.step * periods)[0], periods, run)
+            guess = Motion.travelling(pose_of(self.step * periods), torch.tensor([self.travel_m]))
+            past = self._tracked(view, guess, periods, run)
         if past is None and (step := search_step(self.newest, view)) is not None:
             past = self._tracked(view, step, periods, run)
-        return Past(self.room, rests=RESTS) if past is None else past
+        return past or Past(self.room, rests=RESTS, doubts=max(self.doubts, RESTS + 1))
 
     def with_sweep(self, view: View, run: Run = directly) -> "Past":
         """With the sweep in whose frame it is."""
@@ -107,9 +117,9 @@ class Past(NamedTuple):
         return whole._only(chosen)
 
     @property
-    def has_moved(self) -> bool:
-        """Whether any of the sweeps saw the scene from elsewhere."""
-        return self.motion is not None and _moved_m(self.motion.pose) > MIN_MOVE_M
+    def is_of_use(self) -> bool:
+        """Whether any of the sweeps saw a still scene from elsewhere."""
+        return not (self.motion is None or self.doubts) and _moved_m(self.motion.pose) > MIN_MOVE_M
 
     def recalled(self, view: View, sector: Sector) -> Recalled:
         """For the sweep that it is aligned with."""
@@ -117,23 +127,33 @@ class Past(NamedTuple):
         scene = self._stacked([sector.of(kept.scene)[..., ::SPLAT_EVERY] for kept in self.sweeps])
         return Recalled(rays, scene, self._padded_motion(rays.device), view)
 
-    def _tracked(self, view: View, guess: Tensor, periods: int, run: Run) -> "Past | None":
+    def _tracked(self, view: View, guess: Motion, periods: int, run: Run) -> "Past | None":
         samples = self._stacked([kept.samples for kept in self.sweeps])
         poses = self._padded_motion(samples.device).pose
-        step, holds, motion, fit = run(_track, samples, poses, guess.to(samples.device), view)
+        step, holds, (motion, fit, unmatched) = run(_track, samples, poses, guess, view)
         if not holds:
             return None
         fitting = fit.nonzero()[:, 0].tolist()
-        on_host = Motion(motion.pose.cpu(), motion.warp.cpu())
-        past = self._replace(motion=on_host, step=twist_of(step.cpu()) / periods)
-        return past._only(fitting) if fitting else Past(self.room)
+        motion = Motion(motion.pose.cpu(), motion.warp.cpu())
+        is_near = motion.pose[:, :3, 3].norm(dim=1) < SAME_VIEW_M
+        is_crowd = (is_near & (unmatched.cpu() > CROWD_SHARE)).any()
+        past = self._replace(
+            motion=motion,
+            doubts=DOUBTS if is_crowd else max(self.doubts - 1, 0),
+            step=twist_of(step.pose.cpu()) / periods,
+            travel_m=float(step.travel_m),
+        )
+        return past._only(fitting) if fitting else past._emptied(0)
+
+    def _emptied(self, rests: int) -> "Past":
+        return Past(self.room, rests=rests, doubts=self.doubts)
 
     def _only(self, chosen: list[int]) -> "Past":
         assert self.motion is not None
         return self._replace(
             sweeps=tuple(self.sweeps[index] for index in chosen),
             ages=tuple(self.ages[index] for index in chosen),
-            motion=Motion(*(each[chosen] for each in self.motion)),
+            motion=self.motion.only(chosen),
         )
 
     def _stacked(self, parts: Sequence[Tensor], dim: int = 0) -> Tensor:
@@ -149,12 +169,14 @@ class Past(NamedTuple):
 
 
 def _track(
-    samples: Tensor, poses: Tensor, guess: Tensor, view: View
-) -> tuple[Tensor, Tensor, Motion, Tensor]:
-    """The step from the newest sweep and its fit, then each sweep's motion and fit."""
-    step, holds = align(samples[:1], guess[None], view)
+    samples: Tensor, poses: Tensor, guess: Motion, view: View
+) -> tuple[Motion, Tensor, Aligned]:
+    """The step from the newest sweep and its fit, then each sweep's alignment."""
+    found, holds, _ = align(samples[:1], guess, view)
+    step = found.as_guess()
     fewer = samples[..., : samples.shape[2] // REFIT_EVERY]
-    return step.pose, holds, *align(fewer, step.pose @ poses, view, FROM_STEPS)
+    guesses = Motion.travelling(step.pose @ poses, step.travel_m)
+    return step, holds, align(fewer, guesses, view, FROM_STEPS)
 
 
 def _keep(view: View, before_m: Tensor) -> Kept:

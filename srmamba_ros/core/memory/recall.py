@@ -27,12 +27,12 @@ class Memory(NamedTuple):
         timing = self.timing.after(sweep)
         past = self.past if self.past and self.timing.goes_on_with(sweep) else Past(room)
         past = past.aligned_with(view, timing.periods, run)
-        used = len(past.sweeps) if past.has_moved else 0
+        used = len(past.sweeps) if past.is_of_use else 0
         after = Memory(past.with_sweep(view, run), timing, used, _speed_mps(past, timing))
         return past.recalled(view, sector) if used else None, after
 
 
 def _speed_mps(past: Past, timing: Timing) -> float:
-    if past.step is None or timing.gap_ns is None:
+    if past.step is None or past.doubts or timing.gap_ns is None:
         return math.nan
     return float(past.step[0, 3:].norm()) * timing.periods / timing.gap_ns * 1e9

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from srmamba_ros.core.cloud.fields import NEAR_M
 from srmamba_ros.core.image.projection import shift_rows
-from srmamba_ros.core.memory.alignment import FROM_A_SEARCH, align, pose_of, samples_of
+from srmamba_ros.core.memory.alignment import FROM_A_SEARCH, Motion, align, pose_of, samples_of
 from srmamba_ros.core.memory.view import View
 
 CELLS = 256
@@ -18,6 +18,8 @@ FARTHEST_M = 7.0
 TURNS_RAD = [math.radians(degrees) for degrees in range(-24, 25, 2)]
 GUESSES = 4
 """A street repeats itself, and traffic moves with the sensor, so the best match may be wrong."""
+BENT_M = 3.0
+"""The fit finds a shorter travel during one sweep by itself."""
 
 
 def search(other: View, onto: View) -> Tensor:
@@ -59,8 +61,16 @@ def _from_above(xy: Tensor, weight: Tensor) -> Tensor:
     return counts.clamp(max=1).view(-1, CELLS, CELLS)
 
 
-def search_step(other: View, onto: View) -> Tensor | None:
-    """The pose (4, 4) of a sweep in the frame of `onto`, if there is one that fits."""
-    samples = samples_of(other).expand(GUESSES, -1, -1)
-    motion, fit = align(samples, search(other, onto), onto, effort=FROM_A_SEARCH)
-    return motion.pose[fit.argmax()] if fit.any() else None
+def search_step(other: View, onto: View) -> Motion | None:
+    """The motion from a sweep to the frame of `onto`, if there is one that fits."""
+    poses = search(other, onto)
+    # A raw sweep is bent by the whole step, one way or the other as the sensor spins.
+    step_m = poses[:, :3, 3].norm(dim=1)
+    is_bent = step_m > BENT_M
+    guesses = Motion.travelling(
+        torch.cat([poses, poses[is_bent], poses[is_bent]]),
+        torch.cat([torch.zeros_like(step_m), step_m[is_bent], -step_m[is_bent]]),
+    )
+    samples = samples_of(other).expand(len(guesses.pose), -1, -1)
+    motion, fit, _ = align(samples, guesses, onto, effort=FROM_A_SEARCH)
+    return motion.only([int(fit.argmax())]).as_guess() if fit.any() else None

@@ -35,13 +35,12 @@ def yard():
     return scene
 
 
-def past_of(scene, poses, velocity_mps=(0, 0, 0), rate_hz=10):
+def past_of(scene, poses, velocity_mps=(0, 0, 0), rate_hz=10, noise_m=0.015):
     """All but the last sweep, aligned with that."""
     past = Past(10)
     for seed, pose in enumerate(poses):
-        points = scan(
-            scene, SENSOR, pose, Noise(), seed=seed, rate_hz=rate_hz, velocity_mps=velocity_mps
-        )
+        spin = {"rate_hz": rate_hz, "velocity_mps": velocity_mps}
+        points = scan(scene, SENSOR, pose, Noise(noise_m), seed=seed, **spin)
         aligned = past.aligned_with(view := view_of(points))
         past = aligned.with_sweep(view)
     return aligned
@@ -57,20 +56,21 @@ def assert_found(past, poses, within_m):
 
 
 @pytest.mark.parametrize("is_compensated", [False, True])
-@pytest.mark.parametrize(("speed_mps", "rate_hz"), [(0, 10), (1, 20), (12, 10), (30, 10), (20, 5)])
+@pytest.mark.parametrize(("speed_mps", "rate_hz"), [(0, 10), (1, 20), (12, 10), (30, 10), (30, 5)])
 def test_it_starts_cold_at_any_speed_and_rate(yard, speed_mps, rate_hz, is_compensated):
     poses = [sensor_pose((n * speed_mps / rate_hz, 0, 1.8), yaw=2) for n in range(3)]
     velocity_mps = (0 if is_compensated else speed_mps, 0, 0)
     past = past_of(yard, poses, velocity_mps, rate_hz)
     assert_found(past, poses, 0.03 + 0.03 * speed_mps / rate_hz)
-    assert past.has_moved == (speed_mps > 0)
+    assert past.is_of_use == (speed_mps > 0)
 
 
-def test_a_raw_sweep_that_is_bent_by_six_metres_is_aligned_rightly_or_not_at_all(yard):
-    poses = [sensor_pose((6 * n, 0, 1.8), yaw=2) for n in range(2)]
-    assert_found(past_of(yard, poses, rate_hz=5), poses, 0.1)
-    if (past := past_of(yard, poses, (30, 0, 0), 5)).sweeps:
-        assert_found(past, poses, 0.3)
+@pytest.mark.parametrize("yaw", [0, 0.7, 2, 4.2])
+def test_a_raw_sweep_that_is_bent_by_six_metres_is_aligned_whichever_way_its_seam_faces(yard, yaw):
+    poses = [sensor_pose((6 * n, 0, 1.8), yaw) for n in range(3)]
+    past = past_of(yard, poses, (30, 0, 0), 5)
+    assert_found(past, poses, 0.2)
+    assert past.travel_m == pytest.approx(6, abs=0.7)
 
 
 def test_it_follows_a_sensor_that_is_carried_and_swung(yard):
@@ -87,12 +87,15 @@ def test_it_bridges_skipped_sweeps(yard):
     assert_found(past_of(yard, poses), poses, 0.04)
 
 
-def test_a_bare_tunnel_gives_no_motion():
-    scene = Scene()
-    for y in (-4, 4):
-        scene.origin.add((0, y, 0), (900, 0.3, 5))
-    scene.origin.add((0, 0, 5), (900, 8, 0.3))
-    assert not past_of(scene, [sensor_pose((n, 0, 1.8)) for n in range(2)]).sweeps
+@pytest.mark.parametrize("noise_m", [0.015, 0.03])
+@pytest.mark.parametrize(("width_m", "sensor_m"), [(8, 1.8), (4, 1), (2, 0.5), (1.4, 0.3)])
+def test_a_bare_tunnel_or_corridor_gives_no_motion(width_m, sensor_m, noise_m):
+    scene, height_m = Scene(), 2 + 1.5 * sensor_m
+    for side in (-1, 1):
+        scene.origin.add((0, side * width_m / 2, 0), (900, 0.3, height_m))
+    scene.origin.add((0, 0, height_m), (900, width_m, 0.3))
+    poses = [sensor_pose((0.5 * n, 0.1, sensor_m), yaw=1) for n in range(2)]
+    assert not past_of(scene, poses, noise_m=noise_m).sweeps
 
 
 def test_the_middle_of_a_round_hall_gives_no_turn():

@@ -105,6 +105,38 @@ def test_a_moving_thing_leaves_no_trail_and_keeps_its_points(mover, step_m):
     assert len(lanes[0]) > 0.85 * len(lanes[1])
 
 
+def through_a_crowd(people, heading, sweeps):
+    """The sweeps of a robot at 1 m/s, among sheds and people who walk to `heading`, or anywhere."""
+    still = with_sheds(Scene())
+    u = still.origin.between
+    walks = [(u(-8, 8), u(-8, 8), u(0, 7), u(0.11, 0.15)) for _ in range(people)]
+    for n in range(sweeps):
+        scene = still.copy(0)
+        for x, y, yaw, step_m in walks:
+            place = scene.origin.at(x, y, yaw=yaw if heading is None else heading).at(n * step_m, 0)
+            if np.hypot(place.x - 0.1 * n, place.y) > 0.8:
+                person(place)
+        points = scan(scene, SENSOR, sensor_pose((0.1 * n, 0, 1)), Noise(), seed=n)
+        yield Sweep.of(points, n * PERIOD_NS)
+
+
+@pytest.mark.parametrize("heading", [None, 0, np.pi])
+def test_in_a_crowd_it_gives_no_speed_and_what_it_gives_without_memory(heading):
+    on, sweeps = upsampler(), list(through_a_crowd(150, heading, 14))
+    results = list(map(on.answer, sweeps))[6:]
+    assert all(np.isnan(each.memory.speed_mps) and not each.memory.sweeps_used for each in results)
+    np.testing.assert_array_equal(results[-1].points, upsampler(memory_sweeps=0)(sweeps[-1].points))
+
+
+def test_among_passers_by_it_finds_its_own_speed_and_after_a_crowd_it_does_so_again():
+    on = upsampler()
+    crowd, few = (list(through_a_crowd(people, 0, 28)) for people in (150, 20))
+    found = [on.answer(sweep).memory for sweep in crowd[:8] + few[8:]]
+    assert not found[7].sweeps_used
+    assert found[-1].sweeps_used == 10
+    assert found[-1].speed_mps == pytest.approx(1, abs=0.15)
+
+
 def test_the_carriers_own_body_leaves_no_trail():
     still, scenes = with_sheds(Scene()), []
     for n in range(11):
