@@ -16,6 +16,7 @@ from srmamba_ros.core.cloud.layout import bytes_of
 from srmamba_ros.core.cloud.merge import as_points, gather
 from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.errors import InferenceError
+from srmamba_ros.core.fusion import fusing
 from srmamba_ros.core.image.sector import Sector
 from srmamba_ros.core.memory.past import Past, Recalled
 from srmamba_ros.core.memory.recall import Memory
@@ -54,10 +55,14 @@ class Stopwatch:
 
 class DirectEngine:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+        self._pipeline, self._fuses = pipeline, pipeline.settings.scan_backend != "torch"
 
     @torch.inference_mode()
     def __call__(self, sweep: Sweep, min_confidence: float, memory: Memory) -> Result:
+        with fusing(self._fuses):
+            return self._densify(sweep, min_confidence, memory)
+
+    def _densify(self, sweep: Sweep, min_confidence: float, memory: Memory) -> Result:
         done, pipeline = Stopwatch(), self._pipeline
         seen = pipeline.see(torch.tensor(bytes_of(sweep.points)), len(sweep.points))
         sector, past = Sector.with_returns(seen.projection.image.range_m), None

@@ -21,10 +21,10 @@ from srmamba_ros.core.image.projection import (
     Projector,
     RangeImage,
     compensate_sources,
-    shift_rows,
 )
 from srmamba_ros.core.image.sector import Sector
-from srmamba_ros.core.image.tensors import pick
+from srmamba_ros.core.image.tensors import pick, shift_rows
+from srmamba_ros.core.memory.evidence import Rows
 from srmamba_ros.core.memory.past import Recalled
 from srmamba_ros.core.memory.second_stage import refine
 from srmamba_ros.core.memory.view import View
@@ -78,6 +78,7 @@ class Pipeline:
         beams, columns = self.projector.shape
 
         self.beams = Beams.of(source.dense, self.device)
+        self.rows = Rows.of(self.beams)
         # The dense sensor may end before the third beam above the top measured one.
         above = np.arange(1, FACTOR)[:, None, None]
         self.exists = self._tensor(FACTOR * np.arange(beams)[:, None] + above < source.dense.beams)
@@ -98,7 +99,7 @@ class Pipeline:
         return Seen(records, returns, self.projector(returns.xyz, returns.ring, returns.seeds))
 
     def view_of(self, image: RangeImage, seam_rad: Tensor) -> View:
-        return View.on_beams(image, self.projector.table[:3, :, None], seam_rad)
+        return View.on_beams(image, self.projector.table[:3], seam_rad)
 
     def densify(
         self,
@@ -114,7 +115,7 @@ class Pipeline:
         new = estimate(self.checkpoint, image, self.beams, done)
         overflowed = new.confidence.isnan().count_nonzero()
         if past:
-            new = refine(self.checkpoint.refiner, new, self.beams, past, sector)
+            new = refine(self.checkpoint.refiner, new, self.beams, self.rows, past, sector)
             done("memory")
         predicted = self._as_points(prediction_of(new, self.beams), min_confidence, seen, sector)
         done("decode")

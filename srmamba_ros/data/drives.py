@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import torch
 
-from srmamba_ros.core.memory.alignment import FROM_A_GUESS, FROM_STEPS, Motion, align, samples_of
+from srmamba_ros.core.fusion import fusing
+from srmamba_ros.core.memory.alignment import FROM_A_GUESS, FROM_STEPS, align, samples_of
+from srmamba_ros.core.memory.motion import Motion
 from srmamba_ros.core.memory.search import search_step
 from srmamba_ros.core.memory.view import View, find_seam_rad
 from srmamba_ros.data.dense import DenseSweep
@@ -50,14 +52,16 @@ def windows(sweeps: Iterable[tuple[str, DenseSweep]], length: int) -> Iterator[W
         yield _window(*stops)
 
 
+@fusing()
 def _step(view: View, before: Stop) -> Motion | None:
     if before.step is not None:
-        motion, fit, _ = align(samples_of(view)[None], before.step, before.view, _STEP)
+        motion, fit, _ = align(samples_of(view)[:, None], before.step, before.view, _STEP)
         if fit:
             return motion.as_guess()
     return search_step(view, before.view)
 
 
+@fusing()
 def _window(first: Stop, *later: Stop) -> Window:
     steps = []
     for stop in later:
@@ -69,7 +73,7 @@ def _window(first: Stop, *later: Stop) -> Window:
     views = [stop.view for stop in later[: len(steps)]]
     poses = torch.cat(list(accumulate((step.pose for step in steps), torch.matmul)))
     guess = Motion.travelling(poses, steps[0].travel_m)
-    samples = torch.stack([samples_of(view) for view in views])
-    (pose, warp), fit, _ = align(samples, guess, first.view, effort=_WINDOW)
-    aligned = [(v, Motion(pose[i, None], warp[i, None])) for i, v in enumerate(views) if fit[i]]
+    samples = torch.stack([samples_of(view) for view in views], dim=1)
+    motion, fit, _ = align(samples, guess, first.view, effort=_WINDOW)
+    aligned = [(v, motion.only([i])) for i, v in enumerate(views) if fit[i]]
     return Window(first, aligned, len(later))

@@ -16,8 +16,8 @@ from srmamba_ros.core.errors import CloudError
 from srmamba_ros.core.image.candidates import Beams, Candidates
 from srmamba_ros.core.image.projection import RangeImage
 from srmamba_ros.core.image.sector import Sector
-from srmamba_ros.core.memory.alignment import pose_of
-from srmamba_ros.core.memory.evidence import STRIDE, Surface, gather_evidence
+from srmamba_ros.core.memory.evidence import STRIDE, Rows, Surface, gather_evidence
+from srmamba_ros.core.memory.motion import pose_of
 from srmamba_ros.core.memory.past import Past
 from srmamba_ros.core.memory.second_stage import Case, case_of
 from srmamba_ros.core.memory.view import View, find_seam_rad
@@ -123,7 +123,7 @@ def _lessons(
 def _lesson(checkpoint: Checkpoint, batch: Batch, past: Past, view: View) -> Lesson:
     first = estimate(checkpoint, batch.measured, batch.beams)
     surface, whole = Surface.of(first, batch.beams), Sector.whole(first.range_m.shape[-1])
-    evidence = gather_evidence(surface, batch.beams, past.recalled(view, whole), whole)
+    evidence = gather_evidence(surface, Rows.of(batch.beams), past.recalled(view, whole), whole)
     return Lesson(case_of(first, batch.beams, evidence), first.candidates, batch)
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d, pad
 
 from srmamba_ros.core.cloud.fields import FACTOR
-from srmamba_ros.core.image.projection import Compensation, RangeImage, compensate, shift_rows
-from srmamba_ros.core.image.tensors import gentler
+from srmamba_ros.core.fusion import fused
+from srmamba_ros.core.image.projection import Compensation, RangeImage, compensate
+from srmamba_ros.core.image.tensors import around, gentler, shift_rows
 from srmamba_ros.core.sensor.beams import Sensor
 
 NEW_BEAMS = FACTOR - 1
@@ -20,6 +20,7 @@ CANDIDATES = 9
 REACH = 5
 """Columns to each side in which the nearest and the farthest return are candidates."""
 MAX_LOG_RATIO = 1.2
+FAR_AWAY_M = 1e4
 NOISE_M = 0.04
 
 
@@ -48,8 +49,14 @@ class Beams(NamedTuple):
         """From each measured beam up to its new ones (B, 3, H, 1), and to the next (B, 1, H, 1)."""
         measured = self.elevation_rad[:, :1]
         rise = self.elevation_rad[:, 1:] - measured
-        top_gap = rise[:, 2:, -1:] * (FACTOR / NEW_BEAMS)
-        return rise, torch.cat([measured.diff(dim=2), top_gap], dim=2).clamp(min=1e-4)
+        gap = (rise[:, 2:] * (FACTOR / NEW_BEAMS)).where(
+            self.is_top(), shift_rows(measured, 1) - measured
+        )
+        return rise, gap.clamp(min=1e-4)
+
+    def is_top(self) -> Tensor:
+        """(B, 1, H, 1)."""
+        return shift_rows(torch.ones_like(self.elevation_rad[:, :1]), 1) < 1
 
     def gaps_rad(self) -> Tensor:
         """From each beam up to the next, as (B, 4, H, 1)."""
@@ -91,34 +98,29 @@ class Candidates(NamedTuple):
 
 
 def _along_beam(range_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Ranges with their noise averaged out, their relative slope a column, and two differences."""
-    width = range_m.shape[-1]
-    wrapped = torch.cat([range_m[..., -3:], range_m, range_m[..., :3]], dim=-1)
-    left = torch.stack([wrapped[..., 3 - k : 3 - k + width] for k in (1, 2, 3)])
-    right = torch.stack([wrapped[..., 3 + k : 3 + k + width] for k in (1, 2, 3)])
+    """Ranges with their noise averaged out, their relative slope a column, and their roughness."""
+    beside = around(range_m, 3)
+    left, right = torch.stack([beside[2], beside[1], beside[0]]), beside[4:]
     # The mean of a symmetric pair is unbiased on a slanted surface; it counts if it is near.
     bend = (left + right) / 2 - range_m
     weight = (1 - (bend * (0.5 / NOISE_M)).square()).clamp(min=0) * (left * right).sign()
-    smooth = range_m + (weight * bend).sum(0) / (weight.sum(0) + 0.5)
-    sides = torch.stack([left[0], right[0]])
-    steps = (sides / range_m).log().nan_to_num(0.0, 0.0, 0.0)
-    slope = gentler(steps[1], -steps[0]).clamp(-0.05, 0.05)
-    return smooth * range_m.sign(), slope, steps
+    smooth = (range_m + (weight * bend).sum(0) / (weight.sum(0) + 0.5)) * range_m.sign()
+    ratios = torch.stack([left[0] / range_m, right[0] / range_m, range_m / smooth])
+    roughness = ratios.log().nan_to_num(0.0, 0.0, 0.0)
+    return smooth, gentler(roughness[1], -roughness[0]).clamp(-0.05, 0.05), roughness
 
 
 def _extremes(range_m: Tensor) -> Tensor:
-    """(B, 1, H, W) → (B, 2, H, W): the nearest and farthest return around each gap."""
-    both = torch.cat([range_m.reciprocal().nan_to_num(posinf=0.0), range_m], dim=1)
-    both = torch.maximum(both, shift_rows(both, 1)).flatten(1, 2)
-    wrapped = torch.cat([both[..., -REACH:], both, both[..., :REACH]], dim=-1)
-    inverse, farthest = max_pool1d(wrapped, 2 * REACH + 1, 1).unflatten(1, (2, -1)).unbind(1)
-    return torch.stack([inverse.reciprocal(), farthest], dim=1)
+    """(2, B, 1, H, W): the nearest and farthest return around each gap."""
+    beside = around(torch.stack([range_m, shift_rows(range_m, 1)]), REACH)
+    nearest = beside.where(beside > 0, torch.inf).amin(0).amin(0)
+    return torch.stack([nearest, beside.amax(0).amax(0)])
 
 
 def _around_gaps(rows: Row) -> tuple[Row, list[Tensor]]:
     """The two beams below each gap and the two above, stacked from the bottom, and which return."""
-    padded, count = pad(torch.stack(rows), (0, 0, 1, 2)), rows.range_m.shape[-2]
-    lower, below, above, higher = (padded[..., k : k + count, :] for k in range(4))
+    below = torch.stack(rows)
+    lower, above, higher = (shift_rows(below, step) for step in (-1, 1, 2))
     returns = [row[0] > 0 for row in (lower, below, above, higher)]
     below, above = below.where(returns[1], above), above.where(returns[2], below)
     return Row(*torch.stack([lower, below, above, higher], dim=1)), returns
@@ -131,15 +133,22 @@ def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candida
     a wall at the return below and at the one above; level ground at each; the nearest and the
     farthest return around.
     """
-    image = compensate(measured, window)
-    smooth, slope, steps = _along_beam(image.range_m)
+    return _candidates(*_rows_of(compensate(measured, window), beams), beams)
+
+
+@fused
+def _rows_of(image: RangeImage, beams: Beams) -> tuple[Row, Tensor]:
+    smooth, slope, roughness = _along_beam(image.range_m)
     elevation = beams.elevation_rad[:, :1] + image.tilt_rad
     height, phase = (plane[:, :1].expand_as(smooth) for plane in (beams.height_m, beams.phase))
     cos, sin = elevation.cos(), elevation.sin()
-    around, (has_lower, has_below, has_above, has_higher) = _around_gaps(
-        Row(smooth, image.tilt_rad, image.offset, slope, cos, sin, height, phase)
-    )
-    below, above = (Row(*(plane[k] for plane in around)) for k in (1, 2))
+    return Row(smooth, image.tilt_rad, image.offset, slope, cos, sin, height, phase), roughness
+
+
+@fused
+def _candidates(rows: Row, roughness: Tensor, beams: Beams) -> Candidates:
+    four, (has_lower, has_below, has_above, has_higher) = _around_gaps(rows)
+    below, above = (Row(*(plane[k] for plane in four)) for k in (1, 2))
 
     # A new ray keeps the jitter in azimuth, and the tilt, of the returns beside it.
     ray_offset = below.offset - below.phase + beams.phase[:, 1:]
@@ -148,26 +157,23 @@ def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candida
     ray_cos, ray_sin = ray.cos(), ray.sin()
 
     # Slide the neighbours to the ray's azimuth, then meet the ray in that vertical plane.
-    slid = torch.addcmul(around.range_m, around.range_m * around.slope, ray_offset - around.offset)
-    radius = slid * around.cos
-    z = torch.addcmul(around.height_m - beams.height_m[:, 1:], slid, around.sin)
-    across = (z * ray_cos).addcmul_(radius, ray_sin, value=-1)
-    lines = (radius[:-1] * z[1:]).addcmul_(radius[1:], z[:-1], value=-1).div_(across.diff(dim=0))
+    slid = torch.addcmul(four.range_m, four.range_m * four.slope, ray_offset - four.offset)
+    radius = slid * four.cos
+    z = torch.addcmul(four.height_m - beams.height_m[:, 1:], slid, four.sin)
+    across = z * ray_cos - radius * ray_sin
+    lines = (radius[:-1] * z[1:] - radius[1:] * z[:-1]) / (across[1:] - across[:-1])
     walls, levels = radius[1:3] / ray_cos, z[1:3] / ray_sin
     defined = torch.stack([has_lower & has_below, has_below & has_above, has_above & has_higher])
-    extremes = _extremes(smooth).transpose(0, 1)[:, :, None].expand(-1, -1, NEW_BEAMS, -1, -1)
+    extremes = _extremes(rows.range_m).expand(-1, -1, NEW_BEAMS, -1, -1)
     ranges = torch.cat([lines.where(defined, slid[1]), walls, levels, extremes])
 
     # A ray that misses its line (a negative range, or none) counts as meeting it far away.
-    log_below, log_above = around.range_m[1:3].clamp(min=0.05).log()
+    log_range = ranges.where(ranges > 0, FAR_AWAY_M).clamp(max=FAR_AWAY_M).log()
+    log_below, log_above = four.range_m[1:3].clamp(min=0.05).log()
     least = torch.minimum(log_below, log_above) - MAX_LOG_RATIO
     most = torch.maximum(log_below, log_above) + MAX_LOG_RATIO
-    inverse = ranges.reciprocal_().nan_to_num_(0.0, 0.0, 0.0).clamp_(min=1e-4)
-    log_range = inverse.log_().neg_().clamp_(least, most)
-    noise = (image.range_m / smooth).log().nan_to_num(0.0, 0.0, 0.0)
-    roughness = torch.cat([steps, noise[None]])
     return Candidates(
-        log_range.transpose(0, 1),
+        log_range.clamp(least, most).transpose(0, 1),
         ray_offset,
         ray,
         below,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import Beams, Candidates, Row
-from srmamba_ros.core.image.projection import shift_rows
-from srmamba_ros.core.image.tensors import gentler
+from srmamba_ros.core.image.tensors import gentler, shift_rows
 
 DROP_M = 0.06
 """A return this far under the floor shows a drop. A road's own unevenness is just less."""
@@ -39,21 +39,54 @@ class Section(NamedTuple):
         return Section(-self.radius_m, self.z_m)
 
 
+class _Gaps(NamedTuple):
+    """Each is (B, 1, H, W)."""
+
+    is_floor: Tensor
+    slope: Tensor
+    """From the return below to the one above, or 0 if that is no floor."""
+    floor_slope: Tensor
+    """Of the floor before the gap."""
+    drops: Tensor
+
+
 def over_drop_off(range_m: Tensor, elevation_rad: Tensor, near: Candidates, beams: Beams) -> Tensor:
     """Which new points (B, 3, H, W) would carry a floor on over lower ground, or over none."""
+    gaps = _gaps_of(near)
+    so_far = gaps.drops.cumsum(-2, dtype=torch.float32)
+    return _hangs(range_m, elevation_rad, near, beams, gaps, so_far)
+
+
+@fused
+def _gaps_of(near: Candidates) -> _Gaps:
     below, above = Section.of(near.below), Section.of(near.above)
-    z_m = torch.addcmul(beams.height_m[:, 1:], range_m, elevation_rad.sin())
-    point = Section(range_m * elevation_rad.cos(), z_m)
     slope = (above.z_m - below.z_m) / (above.radius_m - below.radius_m)
     is_floor = slope.abs() < STEEPEST
     slope = slope.where(is_floor, 0.0)
+    floor_slope = _floor_slope(slope, is_floor, 1)
+    drops = _depth_m(below, above, near.has_above, floor_slope) > DROP_M
+    return _Gaps(is_floor, slope, floor_slope, drops & near.has_below)
 
-    drops, outwards = _edge(point, below, above, near.has_above, _floor_slope(slope, is_floor, 1))
-    drops &= near.has_below
+
+@fused
+def _hangs(
+    range_m: Tensor,
+    elevation_rad: Tensor,
+    near: Candidates,
+    beams: Beams,
+    gaps: _Gaps,
+    so_far: Tensor,
+) -> Tensor:
+    """`so_far` counts the drops up to each gap."""
+    below, above = Section.of(near.below), Section.of(near.above)
+    z_m = torch.addcmul(beams.height_m[:, 1:], range_m, elevation_rad.sin())
+    point = Section(range_m * elevation_rad.cos(), z_m)
+    is_floor, slope, floor_slope, drops = gaps
+    _, outwards = _edge(point, below, above, near.has_above, floor_slope)
 
     # At the far side of a hole, it is the return above that lies on the floor. Past the near edge
     # of one, a low return is no camber.
-    has_dropped, onwards = drops.cumsum(-2) > 0, shift_rows(slope, 1)
+    has_dropped, onwards = so_far > 0, shift_rows(slope, 1)
     back = _floor_slope(-slope, is_floor, -1)
     back = back.maximum(-onwards.clamp(min=0)).where(has_dropped, back)
     climbs, inwards = _edge(point.turned(), above.turned(), below.turned(), near.has_below, back)
@@ -63,7 +96,7 @@ def over_drop_off(range_m: Tensor, elevation_rad: Tensor, near: Candidates, beam
     is_no_wall = is_floor | goes_on | ~shift_rows(near.has_above, 1)
     # Lower points are on the face of whatever the step is, such as a low wall.
     is_high = point.z_m > above.z_m - DROP_M
-    climbs &= near.has_above & (has_dropped & is_no_wall | is_step)
+    climbs = climbs & near.has_above & (has_dropped & is_no_wall | is_step)
     return (elevation_rad < 0) & ((drops & outwards) | (climbs & inwards & is_high))
 
 
@@ -86,7 +119,12 @@ def _edge(
     """Whether the return beyond is low or missing, and which points carry the floor towards it."""
     past_m = point.radius_m - floor.radius_m
     height_m = point.z_m - floor.z_m - slope * past_m
-    beyond_m = beyond.z_m - floor.z_m - slope * (beyond.radius_m - floor.radius_m)
-    beyond_m = beyond_m.where(has_beyond, -torch.inf)
-    is_level = (height_m < DROP_M + CAMBER * past_m) & (height_m > LOWER_GROUND * beyond_m)
-    return beyond_m < -DROP_M, (past_m > OVERHANG_M) & is_level
+    depth_m = _depth_m(floor, beyond, has_beyond, slope)
+    is_level = (height_m < DROP_M + CAMBER * past_m) & (height_m > -LOWER_GROUND * depth_m)
+    return depth_m > DROP_M, (past_m > OVERHANG_M) & is_level
+
+
+def _depth_m(floor: Section, beyond: Section, has_beyond: Tensor, slope: Tensor) -> Tensor:
+    """Of the return beyond, under the floor as that would go on."""
+    depth_m = floor.z_m - beyond.z_m + slope * (beyond.radius_m - floor.radius_m)
+    return depth_m.where(has_beyond, torch.inf)

@@ -5,10 +5,10 @@ this near, where the beams are close together, and in a plume they would defeat 
 """
 
 from torch import Tensor
-from torch.nn.functional import avg_pool1d
 
+from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import Candidates
-from srmamba_ros.core.image.projection import shift_rows
+from srmamba_ros.core.image.tensors import around, shift_rows
 
 NEAR_M = 6.0
 SCATTER_M = 0.06
@@ -19,8 +19,17 @@ COLUMNS, SCATTERED = 15, 0.5
 
 def in_haze(range_m: Tensor, near: Candidates) -> Tensor:
     """Which new points (B, 3, H, W) lie beside a beam whose near returns are scattered in depth."""
+    return _is_among(_scattered(near), range_m)
+
+
+@fused
+def _scattered(near: Candidates) -> Tensor:
     own_m = near.below.range_m * near.has_below
-    scatter_m = (near.roughness[0] + near.roughness[1]).abs_().mul_(own_m / 2)
-    is_scattered = scatter_m.gt_(SCATTER_M) * (own_m < NEAR_M)
-    share = avg_pool1d(is_scattered[:, 0], COLUMNS, 1, COLUMNS // 2)[:, None]
-    return (share.maximum(shift_rows(share, 1)) > SCATTERED) & (range_m < NEAR_M)
+    scatter_m = (near.roughness[0] + near.roughness[1]).abs() * own_m / 2
+    return ((scatter_m > SCATTER_M) & (own_m < NEAR_M)).float()
+
+
+@fused
+def _is_among(scattered: Tensor, range_m: Tensor) -> Tensor:
+    count = around(scattered, COLUMNS // 2).sum(0)
+    return (count.maximum(shift_rows(count, 1)) > SCATTERED * COLUMNS) & (range_m < NEAR_M)

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
+from srmamba_ros.core.fusion import fused
+from srmamba_ros.core.image.tensors import length, pick, sample, shift_columns, shift_rows, wrapped
 from srmamba_ros.core.sensor.beams import Calibration, nearer_gap_rad
 
 Compensation = Literal["1x3", "3x1", "off"]
@@ -45,6 +46,29 @@ class Projection(NamedTuple):
     """(N,): whether the point is a seed that lies on its beam."""
 
 
+class Cones(NamedTuple):
+    """Each is (cones, 1, 1)."""
+
+    rise: Tensor
+    """For each metre out."""
+    height_m: Tensor
+
+    @classmethod
+    def of(cls, table: Tensor) -> "Cones":
+        """`table` (…, H) starts with each beam's elevation and height."""
+        return cls(table[0, :, None, None].tan(), table[1, :, None, None])
+
+    @classmethod
+    def between(cls, table: Tensor) -> "Cones":
+        """Half way between the beams, so the number under a point is that of its nearest beam."""
+        return cls.of((table[:, 1:] + table[:, :-1]) / 2)
+
+    @fused
+    def under(self, xyz: Tensor) -> Tensor:
+        """How many are under each of (3, S, N)."""
+        return (xyz[2] > torch.addcmul(self.height_m, self.rise, length(xyz[:2]))).float().sum(0)
+
+
 class Projector:
     """Projects the sweeps of one calibrated sensor. No shape depends on the data."""
 
@@ -56,6 +80,7 @@ class Projector:
         tolerance = 0.3 * nearer_gap_rad(sensor.elevation_rad)
         table = [sensor.elevation_rad, sensor.height_m, sensor.phase, tolerance]
         self.table = torch.tensor(np.array(table), dtype=torch.float32, device=device)
+        self.between = Cones.between(self.table)
         self.beam_of_ring = None
         if rings is not None:
             lookup = np.full(rings.max() + 2, -1)
@@ -65,42 +90,45 @@ class Projector:
     def __call__(self, xyz: Tensor, ring: Tensor | None, seeds: Tensor) -> Projection:
         """`xyz` is (3, N), finite, in the sensor's frame. Only `seeds` (N,) reach the image."""
         beams, columns = self.shape
-        x, y, z = xyz
-        radius = (x * x + y * y).sqrt()
-        named = None
         if self.beam_of_ring is not None and ring is not None:
-            named = self.beam_of_ring[ring.clamp(-1, len(self.beam_of_ring) - 1)]
-        beam = self._nearest_cone(radius, z) if named is None else named.clamp(min=0)
-        elevation, height, phase, tolerance = (row.index_select(0, beam) for row in self.table)
-
-        rise = z - height
-        range_m = (radius * radius + rise * rise).sqrt()
-        tilt = torch.atan2(rise, radius) - elevation
-        if named is not None:
-            seeds = seeds & (named >= 0)
-            tolerance = RING_TOLERANCE_RAD + MOTION_M * elevation.abs() / range_m.clamp(min=4.0)
-        fits = seeds & (tilt.abs() <= tolerance)
-        azimuth = torch.atan2(y, x) * (columns / math.tau)
-        column = (azimuth - phase).round()
-        pixel = beam * columns + column.long().remainder(columns)
+            named = pick(self.beam_of_ring, ring.clamp(0, len(self.beam_of_ring) - 1))
+            beam, seeds, is_named = named.clamp(min=0), seeds & (named >= 0) & (ring >= 0), True
+        else:
+            beam, is_named = self.between.under(xyz[:, None])[0].long(), False
+        table = self.table[:, None]
+        planes, pixel, fits = _on_beam(xyz[:, None], beam.float(), table, float(columns), is_named)
+        planes, pixel, fits = planes[:, 0], pixel[0].long(), fits[0] & seeds
 
         # Positive floats order as their bits do, so one minimum finds the nearest and its index.
         hole = 0x7F800000 << 32
-        key = range_m.view(torch.int32).long() << 32 | torch.arange(len(x), device=x.device)
+        key = planes[0].view(torch.int32).long() << 32 | torch.arange(len(beam), device=xyz.device)
         nearest = key.new_full((beams * columns,), hole).scatter_reduce_(
             0, pixel, key.where(fits, hole), "amin"
         )
         source = nearest & 0xFFFFFFFF
-        planes = torch.stack([range_m, tilt, azimuth - column]).gather(1, source.expand(3, -1))
+        planes = planes.gather(1, source.expand(3, -1))
         image = RangeImage(*planes.where(nearest != hole, 0.0).view(3, beams, columns))
         return Projection(image, source.view(beams, columns), beam, pixel, fits)
 
-    def _nearest_cone(self, radius: Tensor, z: Tensor) -> Tensor:
-        """Cones do not cross, so a point's beam is the number of half-way cones below it."""
-        elevation, height = (self.table[:2, 1:, None] + self.table[:2, :-1, None]) / 2
-        return (z > torch.addcmul(height, elevation.tan(), radius)).sum(0, dtype=torch.int16).long()
+
+@fused
+def _on_beam(
+    xyz: Tensor, beam: Tensor, table: Tensor, columns: float, is_named: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For (3, 1, N): the planes of a `RangeImage`, the flat pixel, and whether it fits."""
+    elevation, height, phase, tolerance = sample(table, torch.zeros_like(xyz[0]), beam)
+    radius, rise = length(xyz[:2]), xyz[2] - height
+    range_m = (radius * radius + rise * rise).sqrt()
+    tilt = torch.atan2(rise, radius) - elevation
+    if is_named:
+        tolerance = RING_TOLERANCE_RAD + MOTION_M * elevation.abs() / range_m.clamp(min=4.0)
+    azimuth = torch.atan2(xyz[1], xyz[0]) * (columns / math.tau)
+    column = (azimuth - phase).round()
+    pixel = beam * columns + wrapped(column, columns)
+    return torch.stack([range_m, tilt, azimuth - column]), pixel, tilt.abs() <= tolerance
 
 
+@fused
 def place_on_beams(
     range_m: Tensor, azimuth_rad: Tensor, elevation_rad: Tensor, height_m: Tensor
 ) -> Tensor:
@@ -110,17 +138,13 @@ def place_on_beams(
     return torch.stack([radius * azimuth_rad.cos(), radius * azimuth_rad.sin(), z])
 
 
-def shift_rows(planes: Tensor, rows: int) -> Tensor:
-    """For each row of (…, H, W), the one `rows` above it; zeros past the ends."""
-    return pad(planes, (0, 0, -rows, rows))
-
-
 def _neighbours(planes: Tensor, window: Compensation) -> tuple[Tensor, Tensor]:
     if window == "1x3":
-        return planes.roll(1, -1), planes.roll(-1, -1)
+        return shift_columns(planes, -1), shift_columns(planes, 1)
     return shift_rows(planes, -1), shift_rows(planes, 1)
 
 
+@fused
 def compensate(image: RangeImage, window: Compensation) -> RangeImage:
     """Fill each hole with the mean of the returns in its window.
 

@@ -4,7 +4,7 @@ The fit is point to plane, since point to point tilts the ground between rings, 
 angle a tenth of a degree is most of a metre of range. No shape depends on the data.
 """
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 import torch
@@ -12,9 +12,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from srmamba_ros.core.cloud.fields import NEAR_M
-from srmamba_ros.core.image.projection import shift_rows
-from srmamba_ros.core.image.tensors import cross, pick
-from srmamba_ros.core.memory.view import View
+from srmamba_ros.core.fusion import fused
+from srmamba_ros.core.image.tensors import cross, length, pick, sample, shift_rows
+from srmamba_ros.core.memory.motion import Motion, Mover, pose_of
+from srmamba_ros.core.memory.view import Grid, View
 
 SAMPLES, ROUGH_WEIGHT = 1400, 0.125
 WARP_STIFFNESS = (3, 30.0), (3, 1.0), (1, 30.0), (1, 0.1)
@@ -58,76 +59,19 @@ def samples_of(view: View) -> Tensor:
 
     Most are on a plane, as only those are likely to meet one in another sweep.
     """
-    has_plane = view.planes[3].abs().sign_()
-    is_return = view.image.range_m.clone().gt_(NEAR_M)
-    weight = (has_plane.maximum(shift_rows(has_plane, -1)) + ROUGH_WEIGHT) * is_return
+    weight, is_return = _worth(view.planes[3], view.image.range_m)
     ladder = weight.flatten().cumsum(0)
     # A stride of the golden ratio spreads evenly, and falls in step with no beam or column.
     steps = torch.arange(1, SAMPLES + 1, dtype=torch.float64, device=ladder.device)
     pixel = torch.searchsorted(ladder, (steps * ((5**0.5 - 1) / 2)).frac().float() * ladder[-1])
     xyz = pick(view.xyz.flatten(1), pixel)
-    return torch.cat([xyz, view.progress(xyz)[None], pick(is_return.flatten(), pixel)[None]])
+    return torch.cat([xyz, view.grid.progress(xyz[:, None]), pick(is_return.view(1, -1), pixel)])
 
 
-class Motion(NamedTuple):
-    """From the frames of S sweeps to that of one."""
-
-    pose: Tensor
-    """(S, 4, 4)."""
-    warp: Tensor
-    """(S, 8): a turn and a shift that grow along the sweep, as the sensor sways; an error in the
-    beams' elevations; and the travel during one sweep, which is 0 if the driver compensates it."""
-
-    @classmethod
-    def rigid(cls, pose: Tensor) -> "Motion":
-        return cls(pose, pose.new_zeros(len(pose), 8))
-
-    @classmethod
-    def travelling(cls, pose: Tensor, travel_m: Tensor) -> "Motion":
-        """Rigid but for the travel during one sweep, which is (S,) or (1,)."""
-        return cls(pose, pad(travel_m.expand(len(pose))[:, None], (7, 0)))
-
-    @property
-    def travel_m(self) -> Tensor:
-        return self.warp[:, 7]
-
-    def only(self, sweeps: list[int]) -> "Motion":
-        return Motion(self.pose[sweeps], self.warp[sweeps])
-
-    def as_guess(self) -> "Motion":
-        """Of one step, for the next. No sweep is bent by more than the step, which ends a drift."""
-        step_m = self.pose[:, :3, 3].norm(dim=1)
-        return self.travelling(self.pose, self.travel_m.clamp(-step_m, step_m))
-
-    def __call__(self, xyz: Tensor, progress: Tensor, onto: View) -> Tensor:
-        """(S, 3, N), with each point's progress in its own sweep, as `onto` would have seen it."""
-        return _Moved.of(self, xyz, progress, onto).xyz
-
-    def back(self, xyz: Tensor, source: View, onto: View) -> Tensor:
-        """The inverse, of one sweep's motion: from (3, N) in `onto` to the frame of `source`."""
-        turn_back = self.pose[0, :3, :3].T
-        guess = turn_back @ (xyz - self.pose[0, :3, 3:])
-        return guess + turn_back @ (xyz - self(guess[None], source.progress(guess)[None], onto)[0])
-
-
-class _Moved(NamedTuple):
-    xyz: Tensor
-    farther_m: Tensor
-    ahead: Tensor
-    """How the last two terms of the warp move each point: up (S, N), and on (S, 3, N)."""
-
-    @classmethod
-    def of(cls, motion: Motion, xyz: Tensor, progress: Tensor, onto: View) -> "_Moved":
-        shift = motion.pose[:, :3, 3:]
-        moved = torch.baddbmm(shift, motion.pose[:, :3, :3], xyz)
-        turn, sway, amounts = motion.warp[..., None].split([3, 3, 2], dim=1)
-        farther_m = _radius_m(xyz) - _radius_m(moved)
-        heading = shift / shift.norm(dim=1, keepdim=True).clamp(min=0.05)
-        ahead = (progress - onto.progress(moved))[:, None] * heading
-        swayed = torch.baddbmm(sway, _crossing(turn[..., 0]), moved)
-        moved.addcmul_(progress[:, None], swayed).addcmul_(amounts[:, 1:], ahead)
-        moved[:, 2].addcmul_(amounts[:, 0], farther_m)
-        return cls(moved, farther_m, ahead)
+@fused
+def _worth(plane_m: Tensor, range_m: Tensor) -> tuple[Tensor, Tensor]:
+    has_plane, is_return = plane_m.abs() > 0, (range_m > NEAR_M).float()
+    return ((has_plane | shift_rows(has_plane, -1)) + ROUGH_WEIGHT) * is_return, is_return
 
 
 class Aligned(NamedTuple):
@@ -139,87 +83,81 @@ class Aligned(NamedTuple):
 
 
 def align(samples: Tensor, guess: Motion, onto: View, effort: Effort = FROM_A_GUESS) -> Aligned:
-    """Each of (S, 5, N), from a guess within half a metre."""
-    xyz, progress, is_used = samples[:, :3], samples[:, 3], samples[:, 4:]
+    """Each of (5, S, N), from a guess within half a metre."""
     motion, parts = guess, ((6, effort.stiffness), *WARP_STIFFNESS)
-    stiffness = torch.cat([xyz.new_full([size], each) for size, each in parts])
+    stiffness = torch.cat([samples.new_full([size], each) for size, each in parts])
     for scales_m in effort.scales_m:
-        moved = _Moved.of(motion, xyz, progress, onto)
-        plane = pick(onto.planes.flatten(1), onto.gap_of(moved.xyz)).transpose(0, 1) * is_used
-        normal = plane[:, :3]
-        miss_m = (normal * moved.xyz).sum(1, keepdim=True) - plane[:, 3:]
-        by_pose = torch.cat([cross(moved.xyz, normal, 1), normal], dim=1)
-        by_warp = moved.farther_m * normal[:, 2], (moved.ahead * normal).sum(1)
-        jacobian = torch.cat([by_pose, by_pose * progress[:, None], torch.stack(by_warp, 1)], dim=1)
-        held, area = pad(motion.warp - guess.warp, (6, 0)), _upright_area(moved.xyz, normal)
+        pairs = _pair(samples, motion.by_row(), onto.planes, onto.grid)
+        area = pairs.area / pairs.area.sum(1, keepdim=True).clamp(min=1e-6)
         weight = (area * area.sign().sum(1, keepdim=True)).where(area > 0, 1.0)
-        step = _solve(jacobian, miss_m, weight[:, None], stiffness, held, scales_m)
+        held, step = pad(motion.warp - guess.warp, (6, 0)), guess.warp.new_zeros(len(area), 14)
+        for scale_m in scales_m:
+            step = _solve(pairs.system, step, weight, scale_m, stiffness, held)
         motion = Motion(pose_of(step[:, :6]) @ motion.pose, motion.warp + step[:, 6:])
-    miss_m = torch.baddbmm(miss_m, step[:, None], jacobian)[:, 0]
-    fit = _fit(moved.xyz, normal, miss_m, area, effort)
-    return Aligned(motion, fit, (area * (miss_m.abs() > AGREES_M)).sum(1))
+    fit, unmatched = _judge(_tallies(pairs, step.T[..., None], area).sum(2), effort)
+    return Aligned(motion, fit, unmatched)
+
+
+class _Pairs(NamedTuple):
+    """Points, each with the plane that it meets, if any."""
+
+    system: Tensor
+    """(15, S, N): how each of the motion's 14 numbers changes the miss, then the miss."""
+    radius_m: Tensor
+    area: Tensor
+    """Of upright surface, in proportion. By count, a few people would outweigh a far wall."""
+
+
+@fused
+def _pair(samples: Tensor, move: Mover, planes: Tensor, onto: Grid) -> _Pairs:
+    progress, is_used = samples[3:]
+    xyz, farther_m, ahead = move.with_terms(samples[:3], progress, onto)
+    plane = sample(planes, *onto.gap_of(xyz)) * is_used
+    normal, radius_m = plane[:3], length(xyz[:2])
+    by_pose = torch.cat([cross(xyz, normal), normal])
+    rest = farther_m * normal[2], (ahead * normal).sum(0), (normal * xyz).sum(0) - plane[3]
+    area = radius_m.clamp(max=FAR_M).square() * (length(normal[:2]) > FACING)
+    return _Pairs(torch.cat([by_pose, by_pose * progress, torch.stack(rest)]), radius_m, area)
+
+
+def _miss_m(system: Tensor, step: Tensor) -> Tensor:
+    """What would be left after a step (14, S, 1)."""
+    return (system[:-1] * step).sum(0) + system[-1]
+
+
+@fused
+def _weighted(system: Tensor, step: Tensor, weight: Tensor, scale_m: float) -> Tensor:
+    return system[:-1] * (weight / (1 + (_miss_m(system, step) / scale_m).square()).square())
 
 
 def _solve(
-    jacobian: Tensor,
-    miss_m: Tensor,
-    weight: Tensor,
-    stiffness: Tensor,
-    held: Tensor,
-    scales_m: Sequence[float],
+    system: Tensor, step: Tensor, weight: Tensor, scale_m: float, stiffness: Tensor, held: Tensor
 ) -> Tensor:
-    """The robust least-squares step (S, 14), with `held` plus that step drawn to zero."""
-    step, system = torch.zeros_like(held), torch.cat([jacobian, miss_m], dim=1).mT
-    for scale_m in scales_m:
-        left = torch.baddbmm(miss_m, step[:, None], jacobian).div_(scale_m)
-        sums = jacobian * (weight / left.square_().add_(1).square_()) @ system
-        normal, gradient = sums[..., :-1] + stiffness.diag(), sums[..., -1] + stiffness * held
-        step = -torch.linalg.solve_ex(normal, gradient).result
-    return step
+    """A better robust least-squares step (S, 14), with `held` plus that step drawn to zero."""
+    weighted = _weighted(system, step.T[..., None], weight, scale_m)
+    sums = torch.bmm(weighted.transpose(0, 1), system.permute(1, 2, 0))
+    normal, gradient = sums[..., :-1] + stiffness.diag(), sums[..., -1] + stiffness * held
+    return -torch.linalg.solve_ex(normal, gradient).result
 
 
-def pose_of(twist: Tensor) -> Tensor:
-    """(S, 4, 4) from (S, 6): a rotation vector, then a shift."""
-    crossing = _crossing(twist[:, :3])
-    angle = twist[:, :3, None].norm(dim=1, keepdim=True) / torch.pi
-    turn = torch.baddbmm(angle.sinc() * crossing, *[(angle / 2).sinc() * crossing] * 2, alpha=0.5)
-    change = pad(torch.cat([turn, twist[:, 3:, None]], dim=2), (0, 0, 0, 1))
-    return torch.eye(4, device=twist.device) + change
+@fused
+def _tallies(pairs: _Pairs, step: Tensor, area: Tensor) -> Tensor:
+    """What `_judge` sums, for each point."""
+    around, x, y = pairs.system[2:5]
+    meets = length(pairs.system[3:6]) > 0
+    agrees = meets & (_miss_m(pairs.system, step).abs() < AGREES_M)
+    headings = [math.pi * each / HEADINGS for each in range(HEADINGS)]
+    along = [x * math.cos(heading) + y * math.sin(heading) for heading in headings]
+    holds = (torch.stack([*along, around * TURN_LEVER / pairs.radius_m]).abs() > FACING) & agrees
+    totals = torch.stack([meets.float(), agrees.float(), area * ~agrees])
+    return torch.cat([totals, holds.float(), holds * area])
 
 
-def twist_of(pose: Tensor) -> Tensor:
-    """The inverse of `pose_of`, for turns of a few degrees."""
-    turn = (pose[:, :3, :3] - pose[:, :3, :3].mT) / 2
-    return torch.cat([turn[:, (2, 0, 1), (1, 2, 0)], pose[:, :3, 3]], dim=1)
-
-
-def _crossing(vectors: Tensor) -> Tensor:
-    """The matrices (S, 3, 3) that take the cross product with each of (S, 3)."""
-    eye = torch.eye(3, device=vectors.device).expand(len(vectors), 3, 3)
-    return torch.cross(eye, vectors[:, None].expand_as(eye), 2)
-
-
-def _radius_m(xyz: Tensor) -> Tensor:
-    return torch.addcmul(xyz[:, 0].square(), xyz[:, 1], xyz[:, 1]).sqrt_()
-
-
-def _fit(xyz: Tensor, normal: Tensor, miss_m: Tensor, area: Tensor, effort: Effort) -> Tensor:
-    """The points that agree, if they are most, and leave no shift or turn free."""
-    meets = normal.abs().amax(1).sign()
-    agrees = meets * (miss_m.abs() < AGREES_M)
-    count = agrees.sum(1)
-    is_sound = (count > MIN_POINTS) & (count > effort.min_agreement * meets.sum(1))
+def _judge(sums: Tensor, effort: Effort) -> tuple[Tensor, Tensor]:
+    """The points that agree, if they are most and leave no shift or turn free; and `unmatched`."""
+    meeting, agreeing, unmatched = sums[:3]
+    is_sound = (agreeing > MIN_POINTS) & (agreeing > effort.min_agreement * meeting)
     if effort.min_hold:
-        heading = torch.arange(HEADINGS, device=normal.device) * (torch.pi / HEADINGS)
-        along = torch.stack([heading.cos(), heading.sin()], dim=1) @ normal[:, :2]
-        around = (xyz[:, 0] * normal[:, 1] - xyz[:, 1] * normal[:, 0]) / _radius_m(xyz)
-        faces = torch.cat([along, around[:, None] * TURN_LEVER], dim=1).abs().gt_(FACING)
-        points, held_area = (faces @ torch.stack([agrees, agrees * area], 2)).amin(1).unbind(1)
-        is_sound &= (points >= effort.min_hold * count) & (held_area >= MIN_HELD_AREA)
-    return count * is_sound
-
-
-def _upright_area(xyz: Tensor, normal: Tensor) -> Tensor:
-    """Each point's share of the upright surface. By count, a few people outweigh a far wall."""
-    area = _radius_m(xyz).clamp(max=FAR_M).square() * (_radius_m(normal) > FACING)
-    return area / area.sum(1, keepdim=True).clamp(min=1e-6)
+        holding, held_area = sums[3:].unflatten(0, (2, -1)).amin(1)
+        is_sound &= (holding >= effort.min_hold * agreeing) & (held_area >= MIN_HELD_AREA)
+    return agreeing * is_sound, unmatched

@@ -11,11 +11,13 @@ import torch
 from torch import Tensor
 
 from srmamba_ros.core.cloud.fields import FACTOR
+from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import Beams
-from srmamba_ros.core.image.projection import shift_rows
 from srmamba_ros.core.image.sector import Sector
-from srmamba_ros.core.image.tensors import gentler, pick, wrapped
+from srmamba_ros.core.image.tensors import gentler, length, pick, sample, shift_rows, wrapped
+from srmamba_ros.core.memory.motion import Mover
 from srmamba_ros.core.memory.past import Recalled
+from srmamba_ros.core.memory.view import Grid
 from srmamba_ros.core.model.prediction import Estimate
 
 STRIDE = 4
@@ -36,12 +38,52 @@ class Surface(NamedTuple):
 
     @classmethod
     def of(cls, first: Estimate, beams: Beams) -> "Surface":
-        near, below = first.candidates, first.candidates.below
-        range_m = torch.cat([below.range_m * near.has_below, first.range_m * first.is_possible], 1)
-        cos = torch.cat([below.cos, near.elevation_rad.cos()], 1)
-        sin = torch.cat([below.sin, near.elevation_rad.sin()], 1)
-        z_m = torch.addcmul(beams.height_m, range_m, sin)
-        return cls(interleaved(range_m * cos)[0], interleaved(z_m)[0])
+        return cls(*interleaved(_sections(first, beams))[:, 0])
+
+
+@fused
+def _sections(first: Estimate, beams: Beams) -> Tensor:
+    near, below = first.candidates, first.candidates.below
+    range_m = torch.cat([below.range_m * near.has_below, first.range_m * first.is_possible], 1)
+    cos = torch.cat([below.cos, near.elevation_rad.cos()], 1)
+    sin = torch.cat([below.sin, near.elevation_rad.sin()], 1)
+    return torch.stack([range_m * cos, torch.addcmul(beams.height_m, range_m, sin)])
+
+
+class Rows(NamedTuple):
+    """Finds a point's row, by its rise: its height over the beams' origin, for each metre out."""
+
+    height_m: Tensor
+    lowest: Tensor
+    per_rise: Tensor
+    row_at: Tensor
+    """(1, LOOKUP): over evenly spaced rises, which is many times faster than a search."""
+    rise: Tensor
+    gap: Tensor
+    gap_rad: Tensor
+    """These three are (4H, 1): each row's rise, and the step to the next, also as an angle."""
+
+    @classmethod
+    def of(cls, beams: Beams) -> "Rows":
+        own = interleaved(beams.elevation_rad)[0].tan()
+        rises = torch.cat([2 * own[:1] - own[1:2], own, 2 * own[-1:] - own[-2:-1]])[:, 0]
+        per_rise, gaps = (LOOKUP - 1) / (rises[-1] - rises[0]), rises.diff()
+        steps = rises[0] + torch.arange(LOOKUP, device=rises.device) / per_rise
+        under = (torch.searchsorted(rises, steps) - 1).clamp(0, len(own))
+        row_at = under - 1 + (steps - pick(rises, under)) / pick(gaps, under)
+        height_m, gap_rad = beams.height_m.mean(), interleaved(beams.gaps_rad())[0]
+        return cls(height_m, rises[0], per_rise, row_at[None], own, gaps[1:, None], gap_rad)
+
+    def place(self, radius_m: Tensor, z_m: Tensor) -> Tensor:
+        """With its fraction. It is −1 or 4H outside the image."""
+        step = (((z_m - self.height_m) / radius_m - self.lowest) * self.per_rise).round()
+        step = step.nan_to_num(0.0).clamp(0, LOOKUP - 1)
+        return sample(self.row_at, torch.zeros_like(step), step)
+
+    def stray(self, surface: Surface) -> Tensor:
+        """How many rows each pixel's own point is from its row, as when it is deskewed."""
+        rise = (surface.z_m - self.height_m) / surface.radius_m
+        return ((rise - self.rise) / self.gap).nan_to_num(0.0, 0.0, 0.0)
 
 
 class Sums(NamedTuple):
@@ -69,84 +111,82 @@ class Evidence(NamedTuple):
     """How far up towards the next row that lies."""
 
 
-def gather_evidence(surface: Surface, beams: Beams, past: Recalled, sector: Sector) -> Evidence:
-    rows, width = surface.radius_m.shape
-    scene = past.scene.flatten(2)
-    x, y, z = past.motion(scene[:, :3], scene[:, 3], past.view).transpose(0, 1).flatten(1)
-    radius_m = torch.addcmul(x * x, y, y).sqrt_().clamp_(min=0.05)
-    column = torch.atan2(y, x).mul_(sector.turn / math.tau).sub_(sector.first).round_()
-    column = wrapped(column, sector.turn).nan_to_num_(0.0)
-    is_used = scene[:, 4].flatten() * column.clone().lt_(width)
-    column.clamp_(max=width - 1)
+def gather_evidence(surface: Surface, rows: Rows, past: Recalled, sector: Sector) -> Evidence:
+    height, bins = len(surface.radius_m), -(-sector.width // STRIDE)
+    frame = _Frame(*map(float, (*sector, height, bins)))
+    scene, move = past.scene.flatten(2), past.motion.by_row()
+    votes = _votes(scene, move, past.grid, _slopes(surface, rows), rows, frame)
+    values, index = votes.sums.flatten(1), votes.bin.long().view(1, -1)
+    sums = values.new_zeros(len(values), height * bins)
+    sums.scatter_add_(1, index.expand_as(values), values)
+    witness = values.new_full([height * bins], NOWHERE)
+    witness.scatter_reduce_(0, votes.bin_under.long().view(-1), votes.witness.view(-1), "amin")
+    witness = witness.view(height, bins)
+    return Evidence(sums.view(-1, height, bins), witness.floor() / PER_M, witness.frac())
 
-    place = _Rows.of(surface, beams).place(radius_m, z, column)
-    is_used *= (place - (rows - 1) / 2).abs_().lt_(rows / 2)
-    row = place.round().clamp_(0, rows - 1)
+
+class _Frame(NamedTuple):
+    """The `Sector`, then the size of the evidence."""
+
+    first: float
+    width: float
+    turn: float
+    rows: float
+    bins: float
+
+
+class _Votes(NamedTuple):
+    """What each remembered return adds, and to which flat bin."""
+
+    sums: Tensor
+    bin: Tensor
+    witness: Tensor
+    bin_under: Tensor
+
+
+@fused
+def _slopes(surface: Surface, rows: Rows) -> Tensor:
+    """(3, 4H, W): `Rows.stray`, the inverse of the radius, and how that changes with the row."""
+    # On any plane, the inverse of the radius is linear in the rise.
+    inverse = (1 / surface.radius_m).nan_to_num(posinf=0.0)
+    up = shift_rows(inverse, 1) - inverse
+    return torch.stack([rows.stray(surface), inverse, gentler(up, shift_rows(up, -1))])
+
+
+@fused
+def _votes(
+    scene: Tensor, move: Mover, onto: Grid, slopes: Tensor, rows: Rows, frame: _Frame
+) -> _Votes:
+    xyz = move(scene[:3], scene[3], onto)
+    radius_m = length(xyz[:2]).clamp(min=0.05)
+    column = (torch.atan2(xyz[1], xyz[0]) * (frame.turn / math.tau) - frame.first).round()
+    column = wrapped(column, frame.turn).nan_to_num(0.0)
+    is_used = scene[4] * (column < frame.width)
+    column = _within(column, frame.width)
+
+    place = rows.place(radius_m, xyz[2])
+    place = place - sample(slopes[0], _within(place.round(), frame.rows), column)
+    is_used = is_used * ((place - (frame.rows - 1) / 2).abs() < frame.rows / 2)
+    row, under = _within(place.round(), frame.rows), _within(place.floor(), frame.rows)
     aside = place - row
 
-    # On any plane, the inverse of the radius is linear in the rise.
-    inverse = surface.radius_m.reciprocal().nan_to_num_(posinf=0.0)
-    up = shift_rows(inverse, 1) - inverse
-    gap_rad = interleaved(beams.gaps_rad())[0].expand_as(up)
-    planes = torch.stack([inverse, gentler(up, shift_rows(up, -1)), gap_rad]).flatten(1)
-    own, slope, gap_rad = pick(planes, column.add(row, alpha=width).int())
-    from_point = own.mul_(radius_m).sub_(1)
-    miss = torch.addcmul(from_point, slope.mul_(aside), radius_m)
+    own, slope = sample(slopes[1:], row, column)
+    from_point = own * radius_m - 1
+    miss = from_point + slope * aside * radius_m
     off = miss / (SAME_SURFACE_M / radius_m + SAME_SURFACE_SHARE)
     near = _bump(off.square())
-    apart = torch.addcmul(from_point.square_(), gap_rad.mul_(aside), gap_rad)
-    close = _bump(apart.mul_((radius_m / CLOSE_M).square_()))
-    values = torch.stack(Sums(near, near * miss, close, off.lt_(-1), torch.ones_like(off)))
+    aside_rad = sample(rows.gap_rad, row, torch.zeros_like(row)) * aside
+    close = _bump((from_point.square() + aside_rad.square()) * (radius_m / CLOSE_M).square())
+    sums = Sums(near, near * miss, close, (off < -1).float(), torch.ones_like(off))
 
-    bins, own_bin = -(-width // STRIDE), column.div_(STRIDE).floor_()
-    index = own_bin.add(row, alpha=bins).long().expand_as(values)
-    sums = values.new_zeros(len(values), rows * bins).scatter_add_(1, index, values.mul_(is_used))
-    witness = _witness(radius_m, place, own_bin, is_used, (rows, bins))
-    return Evidence(sums.view(-1, rows, bins), witness.floor() / PER_M, witness.frac())
-
-
-def _witness(
-    radius_m: Tensor, place: Tensor, own_bin: Tensor, is_used: Tensor, shape: tuple[int, int]
-) -> Tensor:
-    rows, bins = shape
-    under = place.floor().clamp_(0, rows - 1)
-    packed = (radius_m * PER_M).floor_().add_((place - under).clamp_(0, 0.99))
-    packed.add_(1 - is_used, alpha=NOWHERE)
-    index = own_bin.add(under, alpha=bins).long()
-    nearest = packed.new_full([rows * bins], NOWHERE).scatter_reduce_(0, index, packed, "amin")
-    return nearest.view(shape)
-
-
-class _Rows(NamedTuple):
-    """Finds a point's row, by its rise: its height over the beams' origin, for each metre out."""
-
-    height_m: Tensor
-    lowest: Tensor
-    per_rise: Tensor
-    row_at: Tensor
-    """(LOOKUP,): over evenly spaced rises, which is many times faster than a search."""
-    stray: Tensor
-    """(4H, W): how many rows each pixel's own point is from its row, as when it is deskewed."""
-
-    @classmethod
-    def of(cls, surface: Surface, beams: Beams) -> "_Rows":
-        own = interleaved(beams.elevation_rad)[0].tan()
-        rises = torch.cat([2 * own[:1] - own[1:2], own, 2 * own[-1:] - own[-2:-1]])[:, 0]
-        per_rise, gaps = (LOOKUP - 1) / (rises[-1] - rises[0]), rises.diff()
-        steps = rises[0] + torch.arange(LOOKUP, device=rises.device) / per_rise
-        under = (torch.searchsorted(rises, steps) - 1).clamp(0, len(own))
-        row_at = under - 1 + (steps - pick(rises, under)) / pick(gaps, under)
-        height_m = beams.height_m.mean()
-        stray = ((surface.z_m - height_m) / surface.radius_m - own) / gaps[1:, None]
-        return cls(height_m, rises[0], per_rise, row_at, stray.nan_to_num_(0.0, 0.0, 0.0))
-
-    def place(self, radius_m: Tensor, z_m: Tensor, column: Tensor) -> Tensor:
-        """With its fraction. It is −1 or 4H outside the image."""
-        rows, width = self.stray.shape
-        step = ((z_m - self.height_m) / radius_m - self.lowest).mul_(self.per_rise).add_(0.5)
-        row = pick(self.row_at, step.nan_to_num_(0.0).clamp_(0, LOOKUP - 1).int())
-        pixel = column.add(row.round().clamp_(0, rows - 1), alpha=width).int()
-        return row - pick(self.stray.flatten(), pixel)
+    witness = (radius_m * PER_M).floor() + (place - under).clamp(0, 0.99) + NOWHERE * (1 - is_used)
+    own_bin = (column / STRIDE).floor()
+    return _Votes(
+        torch.stack(sums) * is_used,
+        row * frame.bins + own_bin,
+        witness,
+        under * frame.bins + own_bin,
+    )
 
 
 def interleaved(planes: Tensor) -> Tensor:
@@ -164,5 +204,9 @@ def unbinned(bins: Tensor, width: int) -> Tensor:
     return torch.stack([bins] * STRIDE, dim=-1).flatten(-2)[..., :width]
 
 
+def _within(index: Tensor, size: float) -> Tensor:
+    return index.clamp(min=0).clamp(max=size - 1)
+
+
 def _bump(squared: Tensor) -> Tensor:
-    return (1 - squared).clamp_(min=0)
+    return (1 - squared).clamp(min=0)

@@ -9,21 +9,15 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d
 
 from srmamba_ros.core.cloud.fields import NEAR_M
+from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.sector import Sector
-from srmamba_ros.core.memory.alignment import (
-    FROM_STEPS,
-    Aligned,
-    Motion,
-    align,
-    pose_of,
-    samples_of,
-    twist_of,
-)
+from srmamba_ros.core.image.tensors import around
+from srmamba_ros.core.memory.alignment import FROM_STEPS, Aligned, align, samples_of
+from srmamba_ros.core.memory.motion import Motion, pose_of, twist_of
 from srmamba_ros.core.memory.search import search_step
-from srmamba_ros.core.memory.view import View
+from srmamba_ros.core.memory.view import Grid, View
 from srmamba_ros.core.model.graphs import Run, directly
 
 REFIT_EVERY = 2
@@ -49,22 +43,20 @@ class Kept(NamedTuple):
 
     samples: Tensor
     """(5, SAMPLES), to align it by."""
-    rays: Tensor
-    """(4, H, W), as `View.probe` takes them."""
-    scene: Tensor
-    """(5, H, W), laid out as the samples are, without the carrier."""
+    returns: Tensor
+    """(6, H, W): the range, the coordinates, the progress, and 0 for a hole or the carrier."""
 
 
 class Recalled(NamedTuple):
-    """The tensors of `Kept` for S sweeps, and their motion. Spare places hold no returns."""
+    """S sweeps, and their motion. Spare places hold no returns."""
 
     rays: Tensor
-    """(4, S, H, W)."""
+    """(4, S, H, W): the first planes of `Kept.returns`."""
     scene: Tensor
-    """(S, 5, H, columns)."""
+    """(5, S, H, columns): its last ones, for some of the columns."""
     motion: Motion
-    view: View
-    """The present sweep."""
+    grid: Grid
+    """Of the present sweep."""
 
 
 class Past(NamedTuple):
@@ -123,18 +115,18 @@ class Past(NamedTuple):
 
     def recalled(self, view: View, sector: Sector) -> Recalled:
         """For the sweep that it is aligned with."""
-        rays = self._stacked([kept.rays for kept in self.sweeps], dim=1)
-        scene = self._stacked([sector.of(kept.scene)[..., ::SPLAT_EVERY] for kept in self.sweeps])
-        return Recalled(rays, scene, self._padded_motion(rays.device), view)
+        rays = self._stacked([kept.returns[:4] for kept in self.sweeps])
+        scene = [sector.of(kept.returns[1:])[..., ::SPLAT_EVERY] for kept in self.sweeps]
+        return Recalled(rays, self._stacked(scene), self._padded_motion(rays.device), view.grid)
 
     def _tracked(self, view: View, guess: Motion, periods: int, run: Run) -> "Past | None":
         samples = self._stacked([kept.samples for kept in self.sweeps])
-        poses = self._padded_motion(samples.device).pose
+        poses, guess = self._padded_motion(samples.device).pose, guess.to(samples.device)
         step, holds, (motion, fit, unmatched) = run(_track, samples, poses, guess, view)
         if not holds:
             return None
         fitting = fit.nonzero()[:, 0].tolist()
-        motion = Motion(motion.pose.cpu(), motion.warp.cpu())
+        motion = motion.to("cpu")
         is_near = motion.pose[:, :3, 3].norm(dim=1) < SAME_VIEW_M
         is_crowd = (is_near & (unmatched.cpu() > CROWD_SHARE)).any()
         past = self._replace(
@@ -156,23 +148,23 @@ class Past(NamedTuple):
             motion=self.motion.only(chosen),
         )
 
-    def _stacked(self, parts: Sequence[Tensor], dim: int = 0) -> Tensor:
+    def _stacked(self, parts: Sequence[Tensor]) -> Tensor:
         spare = [torch.zeros_like(parts[0]) for _ in range(self.room - len(parts))]
-        return torch.stack([*parts, *spare], dim)
+        return torch.stack([*parts, *spare], dim=1)
 
     def _padded_motion(self, device: torch.device) -> Motion:
         assert self.motion is not None
+        if len(self.sweeps) == self.room:
+            return self.motion.to(device)
         spare = Motion.rigid(torch.eye(4).expand(self.room - len(self.sweeps), 4, 4))
-        return Motion(
-            *(torch.cat(each).to(device) for each in zip(self.motion, spare, strict=True))
-        )
+        return Motion(*map(torch.cat, zip(self.motion, spare, strict=True))).to(device)
 
 
 def _track(
     samples: Tensor, poses: Tensor, guess: Motion, view: View
 ) -> tuple[Motion, Tensor, Aligned]:
     """The step from the newest sweep and its fit, then each sweep's alignment."""
-    found, holds, _ = align(samples[:1], guess, view)
+    found, holds, _ = align(samples[:, :1], guess, view)
     step = found.as_guess()
     fewer = samples[..., : samples.shape[2] // REFIT_EVERY]
     guesses = Motion.travelling(step.pose @ poses, step.travel_m)
@@ -180,16 +172,18 @@ def _track(
 
 
 def _keep(view: View, before_m: Tensor) -> Kept:
+    return Kept(samples_of(view), _returns(view, before_m))
+
+
+@fused
+def _returns(view: View, before_m: Tensor) -> Tensor:
     """Level ground near the sensor passes for the carrier too, and needs no remembering."""
     range_m = view.image.range_m
     is_near = (range_m > 0) & (range_m < CARRIER_M)
     is_still = is_near & ((range_m - before_m).abs() < STILL_M)
     # The carrier's outline flickers from sweep to sweep.
-    beside_still = max_pool1d(is_still.float(), 5, 1, 2)
-    is_scene = (range_m > NEAR_M) * (1 - is_near * beside_still)
-    progress = view.progress(view.xyz.flatten(1)).view_as(range_m)
-    rays, scene = [*view.xyz, range_m], [*view.xyz, progress, is_scene]
-    return Kept(samples_of(view), torch.stack(rays), torch.stack(scene))
+    is_scene = (range_m > NEAR_M) & ~(is_near & around(is_still, 2).any(0))
+    return torch.stack([range_m, *view.xyz, view.grid.progress(view.xyz), is_scene.float()])
 
 
 def _moved_m(poses: Tensor) -> float:

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from srmamba_ros.core.cloud.fields import NEAR_M
-from srmamba_ros.core.image.projection import shift_rows
-from srmamba_ros.core.memory.alignment import FROM_A_SEARCH, Motion, align, pose_of, samples_of
+from srmamba_ros.core.image.tensors import shift_rows
+from srmamba_ros.core.memory.alignment import FROM_A_SEARCH, align, samples_of
+from srmamba_ros.core.memory.motion import Motion, pose_of
 from srmamba_ros.core.memory.view import View
 
 CELLS = 256
@@ -71,6 +72,6 @@ def search_step(other: View, onto: View) -> Motion | None:
         torch.cat([poses, poses[is_bent], poses[is_bent]]),
         torch.cat([torch.zeros_like(step_m), step_m[is_bent], -step_m[is_bent]]),
     )
-    samples = samples_of(other).expand(len(guesses.pose), -1, -1)
+    samples = samples_of(other)[:, None].expand(-1, len(guesses.pose), -1)
     motion, fit, _ = align(samples, guesses, onto, effort=FROM_A_SEARCH)
     return motion.only([int(fit.argmax())]).as_guess() if fit.any() else None

@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
+from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import NEW_BEAMS, Beams
-from srmamba_ros.core.image.projection import shift_rows
 from srmamba_ros.core.image.sector import Sector
+from srmamba_ros.core.image.tensors import shift_columns, shift_rows
 from srmamba_ros.core.memory.evidence import (
     STRIDE,
     Evidence,
+    Rows,
     Sums,
     Surface,
     by_gap,
@@ -52,13 +54,18 @@ class Refined(NamedTuple):
 
 
 def refine(
-    refiner: Refiner | None, first: Estimate, beams: Beams, past: Recalled, sector: Sector
+    refiner: Refiner | None,
+    first: Estimate,
+    beams: Beams,
+    rows: Rows,
+    past: Recalled,
+    sector: Sector,
 ) -> Estimate:
     """Weights without a refiner only lose the points that are refuted."""
     surface = Surface.of(first, beams)
-    evidence = gather_evidence(surface, beams, past, sector)
+    evidence = gather_evidence(surface, rows, past, sector)
     new = first._replace(
-        is_possible=first.is_possible & ~refuted(surface, evidence, beams, past, sector)
+        is_possible=first.is_possible & ~refuted(surface, evidence, rows, past, sector)
     )
     if refiner is None:
         return new
@@ -77,35 +84,44 @@ def corrected(case: Case, output: Tensor) -> Refined:
 
 
 def case_of(first: Estimate, beams: Beams, evidence: Evidence) -> Case:
-    """Checkpoints depend on each feature's meaning, scale and place."""
-    own = evidence.sums
-    sums = own.add(own.roll(1, -1) + own.roll(-1, -1), alpha=BESIDE_WEIGHT)
-    beside = Sums(*by_gap(shift_rows(sums, 1) + shift_rows(sums, -1))[:, 1:])
-    ray, measured = Sums(*by_gap(sums)[:, 1:]), by_gap(sums)[:, :1]
-    # Where the past disagrees with the measured beams, it is misaligned, or something has moved.
-    below, above = (
-        Sums(*each.expand(-1, NEW_BEAMS, -1, -1)) for each in (measured, shift_rows(measured, 1))
+    logit, near = first.confidence.logit(LOGIT_FLOOR), first.candidates
+    ranges_m = torch.cat(
+        [each[0, ..., ::STRIDE] for each in (first.range_m, near.below.range_m, near.above.range_m)]
     )
+    mean_logit = avg_pool1d(logit[0], STRIDE, ceil_mode=True)
+    features, misses = _features(by_gap(evidence.sums), ranges_m, mean_logit, beams)
+    return Case(features, misses, first.range_m, logit)
+
+
+@fused
+def _features(own: Tensor, ranges_m: Tensor, logit: Tensor, beams: Beams) -> tuple[Tensor, Tensor]:
+    """Checkpoints depend on each feature's meaning, scale and place.
+
+    `own` is the `Sums` as (5, 4, H, bins). `ranges_m` is the new points', then those of the returns
+    below and above.
+    """
+    sums = own + BESIDE_WEIGHT * (shift_columns(own, -1) + shift_columns(own, 1))
+    sums = torch.cat([sums, shift_rows(sums[:, :1], 1)], dim=1)
+    ray, beside = Sums(*sums[:, 1:-1]), Sums(*(sums[:, 2:] + sums[:, :-2]))
+    # Where the past disagrees with the measured beams, it is misaligned, or something has moved.
+    below, above = (Sums(*sums[:, row, None].expand(-1, NEW_BEAMS, -1, -1)) for row in (0, -1))
     around = ray, beside, below, above
     misses = torch.stack([each.miss / (each.near + OWN_RETURNS) for each in around])
     counts = [ray.near, ray.close, ray.in_front, ray.total, beside.near, beside.close]
     counts += [part for each in (below, above) for part in (each.near, each.in_front, each.total)]
 
-    logit = first.confidence.logit(LOGIT_FLOOR)
-    log_range = first.range_m[0, ..., ::STRIDE].clamp(min=0.05).log()
-    rows = first.candidates.below, first.candidates.above
-    log_rows = torch.cat([row.range_m[..., ::STRIDE] for row in rows]).clamp(min=0.05).log()
+    log_range, log_rows = ranges_m.clamp(min=0.05).log().split(NEW_BEAMS)
     rise, gap = beams.spacing_rad()
     context = [
         log_range - 2.3,
         beams.elevation_rad[0, 1:] * 4,
         gap[0].log() + 3.5,
         (rise[0] / gap[0] - 0.5) * 4,
-        avg_pool1d(logit[0], STRIDE, ceil_mode=True) * 0.3,
+        logit * 0.3,
     ]
     features = [
-        torch.stack(counts).sqrt_().mul_(0.5),
-        squash(torch.cat([misses, log_rows - log_range])),
+        torch.stack(counts).sqrt() * 0.5,
+        squash(torch.cat([misses, log_rows[:, None] - log_range])),
         *(plane.expand_as(log_range)[None] for plane in context),
     ]
-    return Case(torch.cat(features), misses, first.range_m, logit)
+    return torch.cat(features), misses

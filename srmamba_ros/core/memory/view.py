@@ -16,8 +16,9 @@ from srmamba_ros.core.cloud.fields import (
     to_sensor_frame,
     xyz_of,
 )
-from srmamba_ros.core.image.projection import RangeImage, place_on_beams, shift_rows
-from srmamba_ros.core.image.tensors import cross, pick, wrapped
+from srmamba_ros.core.fusion import fused
+from srmamba_ros.core.image.projection import Cones, RangeImage, place_on_beams
+from srmamba_ros.core.image.tensors import cross, length, sample, shift_columns, shift_rows, wrapped
 from srmamba_ros.core.sensor.beams import Sensor
 
 TANGENT_RAD = math.radians(0.8)
@@ -48,6 +49,52 @@ class Probe(NamedTuple):
         return self.beyond_m > (BEYOND_SHARE * self.range_m).clamp(min=BEYOND_M)
 
 
+class Grid(NamedTuple):
+    """Where points (3, S, N) fall in a sweep's image."""
+
+    beams: Cones
+    between: Cones
+    table: Tensor
+    """(2, 1, H): each beam's height and phase."""
+    rows: float
+    columns: float
+    seam_rad: Tensor
+    """The azimuth at which the sweep starts and ends."""
+
+    @fused
+    def progress(self, xyz: Tensor) -> Tensor:
+        """How far round from the seam each lies, from −0.5 to 0.5."""
+        turns = (torch.atan2(xyz[1], xyz[0]) - self.seam_rad) * (1 / math.tau)
+        return turns - turns.floor() - 0.5
+
+    @fused
+    def gap_of(self, xyz: Tensor) -> tuple[Tensor, Tensor]:
+        """The row and column of the beam under each, or else of the top one."""
+        beam = wrapped(self.beams.under(xyz) - 1, self.rows)
+        return beam, self._on_beam(xyz, beam)[0]
+
+    @fused
+    def probe(self, rays: Tensor, first_row: Tensor, xyz: Tensor) -> Probe:
+        """What the ray nearest to each did, in each of S sweeps of this sensor.
+
+        `rays` is (4, S·H, W): the ranges of their returns, then the coordinates. `first_row`
+        (S, 1) is where each sweep starts in that.
+        """
+        beam = self.between.under(xyz)
+        column, height_m = self._on_beam(xyz, beam)
+        returned_m, x, y, z = sample(rays, first_row + beam, column)
+        ray, towards = torch.stack([x, y, z - height_m]), torch.stack([*xyz[:2], xyz[2] - height_m])
+        own_m = length(towards)
+        aside = ray * (own_m / returned_m) - towards
+        return Probe(own_m, length(aside), aside[2], returned_m - own_m, xyz[2] - z)
+
+    def _on_beam(self, xyz: Tensor, beam: Tensor) -> tuple[Tensor, Tensor]:
+        """The column, and the height of the beam's origin."""
+        height_m, phase = sample(self.table, torch.zeros_like(beam), beam)
+        azimuth = torch.atan2(xyz[1], xyz[0]) * (self.columns / math.tau)
+        return wrapped((azimuth - phase).round(), self.columns).nan_to_num(0.0), height_m
+
+
 class View(NamedTuple):
     """In the sensor's frame."""
 
@@ -57,67 +104,31 @@ class View(NamedTuple):
     """(3, H, W). Holes lie at their beam's origin."""
     planes: Tensor
     """(4, H, W): the unit normal and offset of the surface above each return, or zeros."""
-    table: Tensor
-    """(3, H, 1): each beam's elevation, height and phase."""
-    seam_rad: Tensor
-    """The azimuth at which the sweep starts and ends."""
+    grid: Grid
 
     @classmethod
     def of(cls, image: RangeImage, sensor: Sensor, seam_rad: float) -> "View":
         table = image.range_m.new_tensor(
             np.array([sensor.elevation_rad, sensor.height_m, sensor.phase])
         )
-        return cls.on_beams(image, table[..., None], table.new_tensor(seam_rad))
+        return cls.on_beams(image, table, table.new_tensor(seam_rad))
 
     @classmethod
     def on_beams(cls, image: RangeImage, table: Tensor, seam_rad: Tensor) -> "View":
-        width = image.range_m.shape[1]
+        """`table` is (3, H): each beam's elevation, height and phase."""
+        rows, width = map(float, image.range_m.shape)
         azimuth = (torch.arange(width, device=table.device) + image.offset) * (math.tau / width)
-        xyz = place_on_beams(image.range_m, azimuth, table[0] + image.tilt_rad, table[1])
-        return cls(image, xyz, _planes(xyz, image.range_m), table, seam_rad)
-
-    def progress(self, xyz: Tensor) -> Tensor:
-        """For (…, 3, N), how far round from the seam each lies, from −0.5 to 0.5."""
-        turns = (torch.atan2(xyz[..., 1, :], xyz[..., 0, :]) - self.seam_rad).mul_(1 / math.tau)
-        return turns.sub_(turns.floor()).sub_(0.5)
-
-    def gap_of(self, xyz: Tensor) -> Tensor:
-        """For (…, 3, N), the flat pixel of the beam under each, or else of the top one."""
-        beam = wrapped(self._beams_under(xyz, self.table) - 1, self.table.shape[1])
-        return self._pixel(xyz, beam)
+        elevation_rad, height_m = table[:2, :, None]
+        xyz = place_on_beams(image.range_m, azimuth, elevation_rad + image.tilt_rad, height_m)
+        planes = _planes(xyz, image.range_m, max(round(TANGENT_RAD / math.tau * width), 1))
+        grid = Grid(Cones.of(table), Cones.between(table), table[1:, None], rows, width, seam_rad)
+        return cls(image, xyz, planes, grid)
 
     def sees_through(self, xyz: Tensor) -> Tensor:
-        """For (3, N), whether a ray of this sweep passed through each, and returned from beyond."""
-        found = self.probe(torch.cat([self.xyz, self.image.range_m[None]])[:, None], xyz[None])
-        return ((found.aside_m < RAY_M) & found.is_well_beyond())[0]
-
-    def probe(self, rays: Tensor, xyz: Tensor) -> Probe:
-        """What the ray nearest to each of (S, 3, N) did, in each of S sweeps of this sensor.
-
-        `rays` is (4, S, H, W): the coordinates of their returns, then the ranges.
-        """
-        beam = self._beams_under(xyz, (self.table[:, 1:] + self.table[:, :-1]) / 2)
-        sweep = torch.arange(len(xyz), device=xyz.device, dtype=torch.int32)[:, None]
-        found = pick(rays.flatten(1), self._pixel(xyz, beam) + sweep * rays[0, 0].numel())
-        ray, returned_m, towards = found[:3], found[3], xyz.transpose(0, 1)
-        height_m = pick(self.table[1, :, 0], beam.int())
-        ray[2] -= height_m
-        towards = torch.cat([towards[:2], towards[2:] - height_m])
-        own_m = _length(towards)
-        aside = torch.addcmul(-towards, ray, own_m / returned_m)
-        return Probe(own_m, _length(aside), aside[2], returned_m - own_m, towards[2] - ray[2])
-
-    def _pixel(self, xyz: Tensor, beam: Tensor) -> Tensor:
-        width = self.image.range_m.shape[1]
-        azimuth = torch.atan2(xyz[..., 1, :], xyz[..., 0, :]).mul_(width / math.tau)
-        column = wrapped(azimuth.sub_(pick(self.table[2, :, 0], beam.int())).round_(), width)
-        return column.nan_to_num_(0.0).add_(beam, alpha=width).int()
-
-    @staticmethod
-    def _beams_under(xyz: Tensor, table: Tensor) -> Tensor:
-        x, y, z = xyz.split(1, dim=-2)
-        cones = torch.addcmul(table[1], table[0].tan(), torch.addcmul(x * x, y, y).sqrt_())
-        return cones.lt_(z).sum(-2)
+        """For (3, 1, N), whether a ray of this sweep passed through each, and on well beyond."""
+        rays = torch.cat([self.image.range_m[None], self.xyz])
+        found = self.grid.probe(rays, rays.new_zeros(1, 1), xyz)
+        return (found.aside_m < RAY_M) & found.is_well_beyond()
 
 
 def find_seam_rad(points: Points, pose: np.ndarray) -> float:
@@ -135,24 +146,19 @@ def find_seam_rad(points: Points, pose: np.ndarray) -> float:
     return float(azimuth[0]) if is_firing_order else math.pi
 
 
-def _planes(xyz: Tensor, range_m: Tensor) -> Tensor:
-    reach = max(round(TANGENT_RAD / math.tau * range_m.shape[1]), 1)
-    left, right = xyz.roll(-reach, 2), xyz.roll(reach, 2)
+@fused
+def _planes(xyz: Tensor, range_m: Tensor, reach: int) -> Tensor:
+    left, right = shift_columns(xyz, reach), shift_columns(xyz, -reach)
     both = left + right
-    bend_m = _length(both.sub(xyz, alpha=2)) / 2
+    bend_m = length(both / 2 - xyz)
     is_smooth = (bend_m < BEND_M + BEND_SHARE * range_m) & (range_m > NEAR_M)
     middle = (both + xyz) / 3
     tangent = left - right
-    across = cross(tangent + shift_rows(tangent, 1), shift_rows(middle, 1) - middle, 0)
-    normal = across * ((is_smooth & shift_rows(is_smooth, 1)) / _length(across).clamp(min=1e-9))
+    across = cross(tangent + shift_rows(tangent, 1), shift_rows(middle, 1) - middle)
+    normal = across * ((is_smooth & shift_rows(is_smooth, 1)) / length(across).clamp(min=1e-9))
 
     # Two beams are on one surface if the next gap is in the same plane, or their ranges agree.
     goes_on = (normal * shift_rows(normal, 1)).sum(0) > PARALLEL
     is_level = (shift_rows(range_m, 1) - range_m).abs() < SAME_RANGE * range_m
     normal = normal * (goes_on | shift_rows(goes_on, -1) | is_level).float()
     return torch.cat([normal, (normal * middle).sum(0, keepdim=True)])
-
-
-def _length(vectors: Tensor) -> Tensor:
-    """Of (3, …)."""
-    return vectors.square().sum(0).sqrt()

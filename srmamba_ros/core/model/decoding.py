@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import CANDIDATES, Beams, Candidates
 from srmamba_ros.core.image.projection import RangeImage, place_on_beams
 
@@ -39,18 +40,16 @@ def spread_of(raw: Tensor, log_range: Tensor) -> Tensor:
     return (raw.clamp(max=5.0) - 4.0).exp() + 0.01 * (-log_range).exp()
 
 
+@fused
 def decode(mixture: Mixture, candidates: Candidates) -> Tensor:
     """The range of the likeliest mode. At an edge the mean would lie between two surfaces."""
     # Modes narrower than about 1 % of the range count as equally sharp.
-    score = mixture.weight_logit.sub(mixture.spread.clamp(min=-0.5), alpha=0.5)
-    # The same as argmax, which on a CPU is several times slower.
-    numbers = torch.arange(score.shape[1], dtype=score.dtype, device=score.device)
-    numbers = numbers.view(-1, 1, 1, 1)
-    best = score.ge_(score.amax(1, keepdim=True)).mul_(numbers).amax(1, keepdim=True).long()
-    correction = mixture.correction.gather(1, best).float()
-    return corrected(candidates.log_range.gather(1, best), correction)[:, 0].exp()
+    score = mixture.weight_logit - 0.5 * mixture.spread.clamp(min=-0.5)
+    modes = corrected(candidates.log_range, mixture.correction.float())
+    return modes.where(score >= score.amax(1, keepdim=True), torch.inf).amin(1).exp()
 
 
+@fused
 def place(range_m: Tensor, candidates: Candidates) -> tuple[RangeImage, Tensor]:
     """New ranges (B, 3, H, W) with their directions, and whether each extends the return above."""
     # Motion compensation tilts a return in proportion to its inverse range.

@@ -3,19 +3,26 @@
 import torch
 from torch import Tensor
 
+from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import Beams, Candidates
-from srmamba_ros.core.image.projection import RangeImage, shift_rows
+from srmamba_ros.core.image.projection import RangeImage
 
 FEATURES = 24
 
 
 def squash(log_ratio: Tensor) -> Tensor:
     """Keeps both millimetres of noise and tens of metres of occlusion within about ±2."""
-    return log_ratio.abs().mul_(400).add_(1).log_().mul_(0.3).copysign_(log_ratio)
+    return (0.3 * (1 + 400 * log_ratio.abs()).log()).copysign(log_ratio)
 
 
 def features_of(measured: RangeImage, beams: Beams, candidates: Candidates) -> Tensor:
-    """(B, H, W, FEATURES), for the gap above each measured pixel. Constants centre and scale."""
+    """(B, H, W, FEATURES), for the gap above each measured pixel."""
+    return _planes(measured, beams, candidates).permute(1, 2, 3, 0)
+
+
+@fused
+def _planes(measured: RangeImage, beams: Beams, candidates: Candidates) -> Tensor:
+    """Constants centre and scale."""
     below, above = candidates.below, candidates.above
     log_below, log_above = (row.range_m.clamp(min=0.05).log() for row in (below, above))
     seen = candidates.has_below | candidates.has_above
@@ -25,12 +32,11 @@ def features_of(measured: RangeImage, beams: Beams, candidates: Candidates) -> T
     middle = candidates.log_range.transpose(0, 1)[:, :, 1:2]
     ratios = [middle[:1] - middle[1], middle[2:] - middle[1]]
     ratios += [candidates.roughness, (log_above - log_below)[None]]
-    is_top = shift_rows(torch.ones_like(gap), 1) == 0
     context = [
         measured.range_m > 0,
         candidates.has_below,
         candidates.has_above,
-        is_top,
+        beams.is_top(),
         (log_below - 2.3) * seen,
         (candidates.below_z_m * 0.4).clamp(-2, 2) * seen,
         beams.elevation_rad[:, :1] * 4,
@@ -41,4 +47,4 @@ def features_of(measured: RangeImage, beams: Beams, candidates: Candidates) -> T
         (candidates.offset[:, 1:2] - below.offset) * seen,
     ]
     planes = torch.stack([plane.float().expand_as(log_below) for plane in context])
-    return torch.cat([squash(torch.cat(ratios)) * seen, planes])[:, :, 0].permute(1, 2, 3, 0)
+    return torch.cat([squash(torch.cat(ratios)) * seen, planes])[:, :, 0]

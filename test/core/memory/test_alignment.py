@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from srmamba_ros.core.memory.alignment import pose_of, twist_of
+from srmamba_ros.core.memory.motion import pose_of, twist_of
 from srmamba_ros.core.memory.past import Past
 from srmamba_ros.core.memory.view import View, find_seam_rad
 from srmamba_ros.core.sensor.profiles import load_sensor
