@@ -67,8 +67,9 @@ class CandidateNetwork(nn.Module):
         fine = self.mix(fine).relu_() + fine
         hidden = self.refine(self.hidden(fine).relu_()).relu_().flatten(0, 1)
         # Channels first in each row, so that decoding works on whole runs of columns.
-        rows = hidden[:, self.MARGIN : self.MARGIN + width].mT
-        out = torch.baddbmm(self.out.bias[:, None], self.out.weight.expand(len(rows), -1, -1), rows)
+        weight = self.out.weight.expand(len(hidden), -1, -1)
+        out = torch.baddbmm(self.out.bias[:, None], weight, hidden.mT)
+        out = out[..., self.MARGIN : self.MARGIN + width]
         return out.view(batch, height, -1, NEW_BEAMS, width).permute(0, 2, 3, 1, 4)
 
 

@@ -1,6 +1,5 @@
 """The second stage's network, which corrects ranges and confidences by the remembered returns."""
 
-import torch
 from torch import Tensor, nn
 
 EVIDENCE = 23
@@ -21,9 +20,5 @@ class Refiner(nn.Module):
         self.out = nn.Linear(width, MISSES + 2)
 
     def forward(self, evidence: Tensor) -> Tensor:
-        x = _apply(self.hidden, _apply(self.stem, evidence.flatten(1)).relu_()).relu_()
-        return _apply(self.out, x).unflatten(1, evidence.shape[1:])
-
-
-def _apply(layer: nn.Linear, x: Tensor) -> Tensor:
-    return torch.addmm(layer.bias[:, None], layer.weight, x)
+        x = self.hidden(self.stem(evidence.flatten(1).T).relu_()).relu_()
+        return self.out(x).T.unflatten(1, evidence.shape[1:])
