@@ -11,8 +11,12 @@ import torch
 from torch import Tensor
 
 from srmamba_ros.core.fusion.expressions import Expr, Plane
+from srmamba_ros.core.fusion.threads import follow_torch, share_rows
 
 LANES = 8
+AHEAD = 2 * LANES
+WORTH_THREADS = 8e6
+"""Instructions, times pixels. Less is done before another thread has woken."""
 F, M, N, B = (f"<{LANES} x {kind}>" for kind in ("float", "i1", "i32", "i8"))
 INTRINSICS = {
     "abs": ("fabs", 1),
@@ -39,12 +43,17 @@ DECLARATIONS = "\n".join(
 )
 # The last vector of a row overlaps the one before it, so that none reaches past the end.
 LOOP = """
-define void @formula(i64* %numbers, i64 %rows, i64 %columns) {{
+declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)
+define void @formula(i64 %address, i64 %first_row, i64 %end_row) {{
 start:
+  %numbers = inttoptr i64 %address to i64*
+  %rows = load i64, i64* %numbers
+  %second = getelementptr i64, i64* %numbers, i64 1
+  %columns = load i64, i64* %second
   %last = sub i64 %columns, {lanes}
   br label %each_row
 each_row:
-  %row = phi i64 [0, %start], [%next_row, %row_done]
+  %row = phi i64 [%first_row, %start], [%next_row, %row_done]
   {for_row}
   br label %each_vector
 each_vector:
@@ -56,7 +65,7 @@ each_vector:
   br i1 %goes_on, label %each_vector, label %row_done
 row_done:
   %next_row = add i64 %row, 1
-  %has_rows = icmp slt i64 %next_row, %rows
+  %has_rows = icmp slt i64 %next_row, %end_row
   br i1 %has_rows, label %each_row, label %done
 done:
   ret void
@@ -75,8 +84,8 @@ class Kernel:
         self.reach = max(self._reach.values())
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(source.text()), _machine())
         self._engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-        self._loop = signature(self._engine.get_function_address("formula"))
+        self._address, self._length = self._engine.get_function_address("formula"), len(source)
+        self._loop = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(self._address)
 
     def __call__(self, tensors: Sequence[Tensor], rows: int, columns: int) -> None:
         """Each tensor of `read`, and each that is stored to, has that many columns or one."""
@@ -85,8 +94,12 @@ class Kernel:
             place: (each.data_ptr(), *each.shape[-2:], *each.stride()[-2::-1])
             for place, each in ready.items()
         }
-        numbers = array("q", [facts[place][fact] for place, fact in self._numbers])
-        self._loop(numbers.buffer_info()[0], rows, columns)
+        numbers = array("q", [rows, columns, *[facts[place][n] for place, n in self._numbers]])
+        parts = min(follow_torch(), rows) if self._length * rows * columns > WORTH_THREADS else 1
+        if parts > 1:
+            share_rows(self._address, numbers.buffer_info()[0], rows, parts)
+        else:
+            self._loop(numbers.buffer_info()[0], 0, rows)
 
 
 def _readable(tensor: Tensor, reach: int) -> Tensor:
@@ -116,6 +129,9 @@ class _Source:
         self.numbers: dict[tuple[int, int], int] = {}
         self._names: dict[Expr | str, str] = {}
         self._lines: tuple[list[str], list[str]] = [], []
+
+    def __len__(self) -> int:
+        return len(self._lines[True])
 
     def text(self) -> str:
         for_row, for_vector = ("\n  ".join(lines) for lines in self._lines)
@@ -205,7 +221,18 @@ class _Source:
             return f"{scalar}* {first}"
         column = self._emit(f"add i64 %column, {columns}", True)
         element = self._emit(f"getelementptr {scalar}, {scalar}* {first}, i64 {column}", True)
+        if not columns:
+            self._prefetch(scalar, element)
         return f"{vector}* {self._emit(f'bitcast {scalar}* {element} to {vector}*', True)}"
+
+    def _prefetch(self, scalar: str, element: str) -> None:
+        """A loop has more streams than the processor follows by itself."""
+        ahead = self._emit(f"getelementptr {scalar}, {scalar}* {element}, i64 {AHEAD}", True)
+        ahead = self._emit(f"bitcast {scalar}* {ahead} to i8*", True)
+        line = f"call void @llvm.prefetch.p0i8(i8* {ahead}, i32 0, i32 3, i32 1)"
+        if line not in self._names:
+            self._names[line] = ""
+            self._lines[True].append(line)
 
     def _element(self, plane: Plane, row: str) -> str:
         """The address of the first in a row."""
@@ -218,7 +245,7 @@ class _Source:
 
     def _fact(self, plane: Plane, fact: int) -> str:
         self.reach.setdefault(plane.tensor, 0)
-        place = self.numbers.setdefault((plane.tensor, fact), len(self.numbers))
+        place = self.numbers.setdefault((plane.tensor, fact), 2 + len(self.numbers))
         pointer = self._emit(f"getelementptr i64, i64* %numbers, i64 {place}")
         return self._emit(f"load i64, i64* {pointer}")
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numba import float32, int32, njit, prange
@@ -10,6 +9,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
+from srmamba_ros.core.fusion.threads import follow_torch
 from srmamba_ros.core.model.scan import fused
 
 Array = NDArray[np.float32]
@@ -178,10 +178,7 @@ def _backward(
 
 
 def _arrays(*tensors: Tensor) -> list[Array]:
-    # Starting Numba's pool resets OpenMP's thread count, which PyTorch shares, so set both.
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    torch.set_num_threads(threads)
+    follow_torch()
     return [tensor.detach().float().contiguous().numpy() for tensor in tensors]
 
 
