@@ -22,6 +22,7 @@ setup(
     # stop importing once pip upgraded NumPy.
     install_requires=[
         "coverage>=7.6.1",  # Numba fails to import beside an older one, such as Ubuntu's.
+        "llvmlite>=0.43",
         "lz4>=3.1",
         "matplotlib>=3.9",
         "mcap>=1.1",

@@ -54,8 +54,10 @@ class Stopwatch:
 
 
 class DirectEngine:
+    """Formulas are fused only beside the `numba` scan, whose compiler and threads they share."""
+
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._fuses = pipeline, pipeline.settings.scan_backend != "torch"
+        self._pipeline, self._fuses = pipeline, pipeline.settings.scan_backend == "numba"
 
     @torch.inference_mode()
     def __call__(self, sweep: Sweep, min_confidence: float, memory: Memory) -> Result:

@@ -18,6 +18,7 @@ from srmamba_ros.core.memory.recall import Memory
 from srmamba_ros.core.model.checkpoint import load_checkpoint
 from srmamba_ros.core.model.devices import choose_backend, choose_device, on_device, place_network
 from srmamba_ros.core.pipeline import Pipeline
+from srmamba_ros.core.rehearsal import rehearse
 from srmamba_ros.core.sensor.beams import Calibration, Sensor
 from srmamba_ros.core.sensor.fit import MIN_SHARE, Fit, Verdict, is_better, judge
 from srmamba_ros.core.sensor.profiles import load_sensor
@@ -72,6 +73,7 @@ class Upsampler:
             if self.checkpoint.refiner:
                 self.checkpoint.refiner.to(self._device)
             self.scan_backend = choose_backend(network, self.settings.scan_backend)
+        self.settings = replace(self.settings, scan_backend=self.scan_backend)
 
     def __call__(
         self, points: np.ndarray, stamp_ns: int | None = None, frame_id: str | None = None
@@ -111,6 +113,11 @@ class Upsampler:
         points, source = Sweep.of(points).points, self._source
         known = source is not None and source.dtype == points.dtype
         return measured_only(points, source.dense_rings_of(points) if source and known else None)
+
+    def warm_up(self) -> None:
+        """Compile now what the first sweeps would wait for. A GPU's graphs need a real sweep."""
+        if self.scan_backend == "numba":
+            rehearse(self.checkpoint, self.settings, self._expected)
 
     def forget(self) -> None:
         """Take the next sweep as unrelated to those before. The table stays while it fits."""

@@ -88,7 +88,9 @@ class Relay:
             points, fit, stage_ms, memory = self.upsampler.answer(sweep)
         except Exception as error:  # Whatever befalls inference, the measured returns go out.
             return problem_of(error)
-        self._is_slow = sum(stage_ms.values()) > 1e3 * self.deadline_s
+        # A table's first sweep also captures graphs or compiles loops, which later ones do not.
+        if not self.upsampler.had_to_calibrate:
+            self._is_slow = sum(stage_ms.values()) > 1e3 * self.deadline_s
         if not fit.measured:
             return NO_RETURNS
         return Served(

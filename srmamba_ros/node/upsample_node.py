@@ -232,4 +232,5 @@ def _load_upsampler(settings: dict[str, Any], find_pose: "FindPose | None") -> "
 
     upsampler = Upsampler(**settings)
     upsampler.find_pose = find_pose
+    upsampler.warm_up()
     return upsampler

@@ -137,7 +137,8 @@ class Graph:
 
     def replay(self):
         for fixed, new in zip(tree_leaves(self.output), tree_leaves(self.work()), strict=True):
-            fixed.copy_(new)
+            if isinstance(fixed, torch.Tensor):
+                fixed.copy_(new)
 
 
 @pytest.fixture
@@ -155,6 +156,10 @@ def live_graphs(monkeypatch):
     return alive
 
 
+unfused = partial(Upsampler, device="cpu", scan_backend="torch", half_precision=False)
+"""The very operations that a graph holds."""
+
+
 def small_drive(columns, sweeps=1):
     return list(simulate_drive(replace(load_sensor("vlp16"), columns=columns), sweeps))
 
@@ -168,7 +173,7 @@ def assert_same(dense, direct):
 def test_fixed_buffers_give_the_direct_result_and_grow_for_a_larger_sweep(request):
     (sweep,) = small_drive(256)
     sweeps = [sweep, sweep[::2], np.concatenate([sweep, sweep]), sweep]
-    alone = partial(Upsampler, device="cpu", sensor="vlp16", memory_sweeps=0)
+    alone = partial(unfused, sensor="vlp16", memory_sweeps=0)
     expected = list(map(alone(), sweeps))
     live, upsampler = request.getfixturevalue("live_graphs"), alone()
     for dense, direct in zip(list(map(upsampler, sweeps)), expected, strict=True):
@@ -179,11 +184,8 @@ def test_fixed_buffers_give_the_direct_result_and_grow_for_a_larger_sweep(reques
 def test_fixed_buffers_give_the_direct_result_with_memory_as_it_fills_and_forgets(request):
     drive = small_drive(512, 5)
     sweeps = [Sweep.of(each, n % 5 * 10**8) for n, each in enumerate(drive + drive[:2])]
-    expected = list(map(Upsampler(device="cpu", memory_sweeps=3).answer, sweeps))
-    live, upsampler = (
-        request.getfixturevalue("live_graphs"),
-        Upsampler(device="cpu", memory_sweeps=3),
-    )
+    expected = list(map(unfused(memory_sweeps=3).answer, sweeps))
+    live, upsampler = request.getfixturevalue("live_graphs"), unfused(memory_sweeps=3)
     results = list(map(upsampler.answer, sweeps))
     assert [result.memory.sweeps_used for result in results] == [0, 1, 2, 3, 3, 0, 1]
     for result, direct in zip(results, expected, strict=True):
@@ -220,8 +222,8 @@ def test_no_graph_reads_a_value_back_or_has_a_shape_that_depends_on_one(
         arguments = tree_map_only(torch.Tensor, lambda each: each.to("meta"), arguments)
         with torch.inference_mode(), OnlyMeta():
             output = work(*tree_map_only(Pipeline, lambda _: pipeline, arguments))
-        shapes = [[each.shape for each in tree_leaves(both)] for both in (output, graph.output)]
-        assert shapes[0] == shapes[1]
+        shapes = (tree_map_only(torch.Tensor, np.shape, each) for each in (output, graph.output))
+        assert next(shapes) == next(shapes)
 
 
 def test_a_replaced_graph_is_freed_at_once(live_graphs, no_collector):
@@ -253,10 +255,10 @@ def test_sweeps_are_still_densified_if_compiling_or_capturing_fails(
         raise RuntimeError("no compiler")
 
     drive = small_drive(512, 3)
-    expected = list(map(Upsampler(device="cpu"), drive))
+    expected = list(map(unfused(), drive))
     request.getfixturevalue("live_graphs")
     monkeypatch.setattr(graphs, broken, fail)
-    results = list(map(Upsampler(device="cpu", compile=broken == "compiled"), drive))
+    results = list(map(unfused(compile=broken == "compiled"), drive))
     for dense, direct in zip(results, expected, strict=True):
         assert_same(dense, direct)
     assert warning in caplog.text
