@@ -81,7 +81,7 @@ def _signature(nested: Any, tensors: list[Tensor]) -> Hashable:
         return nested
     tensors.append(nested if nested.dim() > 1 else nested.view(1, -1))
     shape = tensors[-1].shape
-    return shape[:-2], shape[-1] > 1, nested.dtype == torch.bool
+    return shape[:-2], shape[-1] > 1, nested.dtype
 
 
 def _filled(nested: Any, tensors: Iterator[Tensor]) -> Any:
@@ -101,7 +101,7 @@ class _Loop:
         _signature(self._result, results)
         self._kinds = [(each.shape[:-2], each.planes()[0].is_mask) for each in results]
         stores = [
-            (Plane(place, index, value.is_mask, True), value)
+            (Plane(place, index, "i8" if value.is_mask else "float", True), value)
             for place, each in enumerate(results, len(tensors))
             for index, value in zip(
                 product(*map(range, each.shape[:-2])), each.planes(), strict=True

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+import torch
+
+SCALARS = {torch.float32: "float", torch.bfloat16: "i16", torch.bool: "i8"}
+"""The types that a loop reads as they are, by LLVM's names. Others are converted first."""
 MASKS = {"lt", "le", "eq", "and", "or", "not", "inside"}
 
 
@@ -12,9 +16,13 @@ class Plane(NamedTuple):
 
     tensor: int
     place: tuple[int, ...]
-    is_mask: bool
+    scalar: str
     is_wide: bool
     """Or else it has one column, which stands for all."""
+
+    @property
+    def is_mask(self) -> bool:
+        return self.scalar == "i8"
 
 
 @dataclass(frozen=True, eq=False)

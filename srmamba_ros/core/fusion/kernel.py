@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from srmamba_ros.core.fusion.expressions import Expr, Plane
+from srmamba_ros.core.fusion.expressions import SCALARS, Expr, Plane
 from srmamba_ros.core.fusion.threads import follow_torch, share_rows
 
 LANES = 8
@@ -103,8 +103,8 @@ class Kernel:
 
 
 def _readable(tensor: Tensor, reach: int) -> Tensor:
-    """As float32 or a mask, in rows that go on around the turn for `reach` columns each way."""
-    if tensor.dtype not in (torch.float32, torch.bool):
+    """As one of the `SCALARS`, in rows that go on around the turn for `reach` columns each way."""
+    if tensor.dtype not in SCALARS:
         tensor = tensor.float()
     if reach:
         tensor = torch.cat([tensor[..., -reach:], tensor, tensor[..., :reach]], dim=-1)
@@ -171,21 +171,21 @@ class _Source:
                 f"select {M} {names[0]}, {kind} {names[1]}, {kind} {names[2]}", varies
             )
         if op in _ON_BITS:
-            name = names[0]
-            for step in _ON_BITS[op]:
-                name = self._emit(step.format(name), varies)
-            return name
+            return self._chain(_ON_BITS[op], names[0], varies)
         return self._emit(INSTRUCTIONS[op].format(*names), varies)
+
+    def _chain(self, steps: Sequence[str], name: str, varies: bool) -> str:
+        for step in steps:
+            name = self._emit(step.format(name), varies)
+        return name
 
     def _load(self, plane: Plane, rows: int, columns: int) -> str:
         self.read.add(plane.tensor)
-        scalar, vector = ("i8", B) if plane.is_mask else ("float", F)
-        kind, pointer = vector if plane.is_wide else scalar, self._pointer(plane, rows, columns)
+        kind = _vector(plane.scalar) if plane.is_wide else plane.scalar
+        pointer = self._pointer(plane, rows, columns)
         name = self._emit(f"load {kind}, {pointer}, align 1", plane.is_wide)
-        name = name if plane.is_wide else self._splat(scalar, name)
-        if plane.is_mask:
-            return self._emit(f"icmp ne {B} {name}, zeroinitializer", plane.is_wide)
-        return name
+        name = name if plane.is_wide else self._splat(plane.scalar, name)
+        return self._chain(_AS_VALUE[plane.scalar], name, plane.is_wide)
 
     def _sample(self, plane: Plane, indices: list[str], varies: bool) -> str:
         """Whatever the indices are, NaN included, it reads inside the plane."""
@@ -216,7 +216,7 @@ class _Source:
         inside = self._emit(f"icmp ult i64 {row}, {self._fact(plane, ROWS)}")
         first = self._element(plane, self._emit(f"select i1 {inside}, i64 {row}, i64 0"))
         self.reach[plane.tensor] = max(self.reach[plane.tensor], abs(columns))
-        scalar, vector = ("i8", B) if plane.is_mask else ("float", F)
+        scalar, vector = plane.scalar, _vector(plane.scalar)
         if not plane.is_wide:
             return f"{scalar}* {first}"
         column = self._emit(f"add i64 %column, {columns}", True)
@@ -236,7 +236,7 @@ class _Source:
 
     def _element(self, plane: Plane, row: str) -> str:
         """The address of the first in a row."""
-        scalar = "i8" if plane.is_mask else "float"
+        scalar = plane.scalar
         pointer = self._emit(f"inttoptr i64 {self._fact(plane, ADDRESS)} to {scalar}*")
         for fact, index in enumerate((row, *plane.place[::-1]), STRIDES):
             offset = self._emit(f"mul i64 {self._fact(plane, fact)}, {index}")
@@ -250,9 +250,13 @@ class _Source:
         return self._emit(f"load i64, i64* {pointer}")
 
     def _splat(self, scalar: str, name: str) -> str:
-        vector = f"<{LANES} x {scalar}>"
+        vector = _vector(scalar)
         first = self._emit(f"insertelement {vector} undef, {scalar} {name}, i32 0")
         return self._emit(f"shufflevector {vector} {first}, {vector} undef, {N} zeroinitializer")
+
+
+def _vector(scalar: str) -> str:
+    return f"<{LANES} x {scalar}>"
 
 
 @cache
@@ -260,6 +264,16 @@ def _constant(scalar: str, value: object) -> str:
     return f"<{', '.join([f'{scalar} {value}'] * LANES)}>"
 
 
+_AS_VALUE = {
+    "float": [],
+    "i8": [f"icmp ne {B} {{}}, zeroinitializer"],
+    "i16": [
+        f"zext {_vector('i16')} {{}} to {N}",
+        f"shl {N} {{}}, {_constant('i32', 16)}",
+        f"bitcast {N} {{}} to {F}",
+    ],
+}
+"""A bfloat16 is the upper half of a float32."""
 _BIAS, _MANTISSA = _constant("i32", 127), _constant("i32", 23)
 _ON_BITS = {
     "exp2": [

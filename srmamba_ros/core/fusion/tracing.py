@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from srmamba_ros.core.fusion.expressions import Expr, Plane, moved, node, number, where
+from srmamba_ros.core.fusion.expressions import SCALARS, Expr, Plane, moved, node, number, where
 from srmamba_ros.core.fusion.functions import FUNCTIONS
 
 REARRANGING = {
@@ -36,7 +36,7 @@ class Traced(Tensor):
 
     @staticmethod
     def standing_for(tensor: Tensor, place: int) -> "Traced":
-        shape, kind = tensor.shape[:-2], (tensor.dtype == torch.bool, tensor.shape[-1] > 1)
+        shape, kind = tensor.shape[:-2], (SCALARS.get(tensor.dtype, "float"), tensor.shape[-1] > 1)
         planes = (Plane(place, index, *kind) for index in product(*map(range, shape)))
         return Traced.of((node("load", plane, 0, 0) for plane in planes), shape)
 
@@ -91,7 +91,7 @@ def _around(planes: Traced, reach: int) -> Tensor:
 
 def _sample(planes: Traced, row: Traced, column: Traced) -> Tensor:
     def at(table: Expr, row: Expr, column: Expr) -> Expr:
-        if table.op != "load" or table.args[1:] != (0, 0) or table.is_mask:
+        if table.op != "load" or table.args[1:] != (0, 0) or table.args[0].scalar != "float":
             raise NotImplementedError("a fused formula can sample only floats that it is given")
         return node("sample", table.args[0], number(row), number(column))
 

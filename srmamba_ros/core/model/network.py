@@ -62,7 +62,7 @@ class CandidateNetwork(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         batch, height, width, _ = features.shape
         wrapped = wrap_columns(features, self.MARGIN, self.MARGIN + -width % self.patch)
-        fine = self.stem(wrapped).relu_()
+        fine = self.stem(wrapped.to(self.out.weight.dtype)).relu_()
         fine = fine + pixel_shuffle(self.expand(self.unet(self.embed(fine))), 1, self.patch)
         fine = self.mix(fine).relu_() + fine
         hidden = self.refine(self.hidden(fine).relu_()).relu_().flatten(0, 1)

@@ -58,16 +58,15 @@ def estimate(
 ) -> Estimate:
     """The first stage. `done` is told as each step ends."""
     network = checkpoint.network
-    precision = next(network.parameters()).dtype
     candidates = propose(measured, beams, checkpoint.compensation)
     if isinstance(network, PaperNetwork):
         done("candidates")
-        output = network(paper_input(measured, checkpoint.compensation).to(precision))
+        output = network(paper_input(measured, checkpoint.compensation).to(network.out.weight))
         rows = output[:, 0].unflatten(1, (-1, FACTOR)).transpose(1, 2)[:, 1:]
         range_m = rows.float().expm1() * PAPER_RANGE_M
         confidence = _agreement(range_m, candidates)
     else:
-        features = features_of(measured, beams, candidates).to(precision)
+        features = features_of(measured, beams, candidates)
         done("candidates")
         mixture = Mixture.split(network(features))
         range_m = decode(mixture, candidates)

@@ -12,7 +12,7 @@ def tune_process() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         # OpenMP threads spin for milliseconds after each operation, on cores that the driver and
         # the consumers need. This is still long enough to bridge two operations.
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each sweep's tensors go back to the kernel, and are faulted in page by page.
         mallopt = ctypes.CDLL(None).mallopt

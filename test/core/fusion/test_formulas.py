@@ -93,7 +93,7 @@ def test_arguments_may_be_nested_strided_narrow_and_of_other_types():
         return (pair[0].float() + pair[1] * by_row + by_column).where(mask, scale).sum(0)
 
     x = noise(3, 40, 4).mT[..., ::2]
-    assert_fuses(formula, (x.bfloat16(), x), noise(4, 1), noise(20), x > 0, 0.25)
+    assert_fuses(formula, (x.bfloat16(), x), noise(4, 1).bfloat16(), noise(20).half(), x > 0, 0.25)
 
 
 def test_a_loop_serves_other_sizes_and_floats_and_is_made_anew_for_other_integers():
