@@ -50,7 +50,7 @@ def summarise(trips: list[Trip]) -> dict[str, Any]:
         "latency_ms": _latency_ms(dense),
         "stage_ms": {
             stage: median(trip.stage_ms.get(stage, 0.0) for trip in dense)
-            for stage in (dense[0].stage_ms if dense else ())
+            for stage in max((trip.stage_ms for trip in dense), key=len, default={})
         },
         "density": sum(t.points_out for t in dense) / max(sum(t.points_in for t in dense), 1),
         "returns_checked": sum(trip.points_in for trip in trips),

@@ -83,6 +83,12 @@ def test_a_dropped_altered_or_unmarked_return_is_found_missing():
     assert returns.missing_from(cloud[["x", "y", "z"]]) == len(sweep)
 
 
+def test_a_stage_that_the_first_sweep_skips_is_reported():
+    stages = [{"network": 9}, *[{"network": 9, "memory": 4}] * 2]
+    trips = [Trip(0.0, "densified", latency_ms=20.0, stage_ms=each) for each in stages]
+    assert summarise(trips)["stage_ms"] == {"network": 9, "memory": 4}
+
+
 def test_a_sweep_that_nobody_accounts_for_fails_the_run():
     back = {"latency_ms": 10.0, "points_in": 10, "points_out": 35}
     trips = [
