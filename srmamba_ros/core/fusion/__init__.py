@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from srmamba_ros.core.fusion.expressions import Plane
-from srmamba_ros.core.fusion.tracing import Traced
+from srmamba_ros.core.fusion.tracing import Traced, tracing
 
 log = logging.getLogger("srmamba_ros")
 Arguments = ParamSpec("Arguments")
@@ -31,7 +31,7 @@ class _State(threading.local):
     is_on = False
 
 
-_state, _tracing = _State(), threading.Lock()
+_state = _State()
 
 
 @contextmanager
@@ -131,7 +131,7 @@ def _empty(shape: torch.Size, is_mask: bool, rows: int, columns: int) -> Tensor:
 
 def _compiled(formula: Callable[..., Any], arguments: Any, tensors: list[Tensor]) -> _Loop | None:
     try:
-        with _tracing, fusing(False):
+        with tracing(), fusing(False):
             return _Loop(formula, arguments, tensors)
     except Exception as failure:  # LLVM, and a PyTorch that names things anew, each have their own.
         log.warning("%s could not be fused (%r), and will be slower", formula.__name__, failure)

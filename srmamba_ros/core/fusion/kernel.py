@@ -4,6 +4,7 @@ import ctypes
 from array import array
 from collections.abc import Sequence
 from functools import cache
+from itertools import count
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -33,18 +34,18 @@ INSTRUCTIONS = {
     "neg": f"fneg {F} {{}}",
     "not": f"icmp eq {M} {{}}, zeroinitializer",
     **{
-        op: f"call {F} @llvm.{name}.v{LANES}f32({', '.join([F + ' {}'] * count)})"
-        for op, (name, count) in INTRINSICS.items()
+        op: f"call {F} @llvm.{name}.v{LANES}f32({', '.join([F + ' {}'] * arity)})"
+        for op, (name, arity) in INTRINSICS.items()
     },
 }
 DECLARATIONS = "\n".join(
-    f"declare {F} @llvm.{name}.v{LANES}f32({', '.join([F] * count)})"
-    for name, count in INTRINSICS.values()
+    f"declare {F} @llvm.{name}.v{LANES}f32({', '.join([F] * arity)})"
+    for name, arity in INTRINSICS.values()
 )
 # The last vector of a row overlaps the one before it, so that none reaches past the end.
 LOOP = """
 declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)
-define void @formula(i64 %address, i64 %first_row, i64 %end_row) {{
+define void @{name}(i64 %address, i64 %first_row, i64 %end_row) {{
 start:
   %numbers = inttoptr i64 %address to i64*
   %rows = load i64, i64* %numbers
@@ -73,6 +74,7 @@ done:
 """
 ADDRESS, ROWS, COLUMNS, STRIDES = range(4)
 """The numbers that describe a tensor to the loop. Strides go from the rows' outwards."""
+_serials = count()
 
 
 class Kernel:
@@ -82,9 +84,7 @@ class Kernel:
             source.store(plane, value)
         self.read, self._reach, self._numbers = source.read, source.reach, list(source.numbers)
         self.reach = max(self._reach.values())
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(source.text()), _machine())
-        self._engine.finalize_object()
-        self._address, self._length = self._engine.get_function_address("formula"), len(source)
+        self._address, self._length = _compile(source), len(source)
         self._loop = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(self._address)
 
     def __call__(self, tensors: Sequence[Tensor], rows: int, columns: int) -> None:
@@ -112,11 +112,24 @@ def _readable(tensor: Tensor, reach: int) -> Tensor:
     return tensor if tensor.stride(-1) == 1 or tensor.shape[-1] == 1 else tensor.contiguous()
 
 
-def _machine() -> llvm.TargetMachine:
+def _compile(source: "_Source") -> int:
+    """The loop's address. It lives as long as the process."""
+    name, engine = f"formula{next(_serials)}", _engine()
+    module = llvm.parse_assembly(source.text(name))
+    engine.add_module(module)
+    engine.finalize_object()
+    address = engine.get_function_address(name)
+    engine.remove_module(module)
+    return address
+
+
+@cache
+def _engine() -> llvm.ExecutionEngine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return llvm.Target.from_default_triple().create_target_machine(cpu, features, jit=True)
+    machine = llvm.Target.from_default_triple().create_target_machine(cpu, features, jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
 
 
 class _Source:
@@ -133,9 +146,10 @@ class _Source:
     def __len__(self) -> int:
         return len(self._lines[True])
 
-    def text(self) -> str:
+    def text(self, name: str) -> str:
         for_row, for_vector = ("\n  ".join(lines) for lines in self._lines)
-        return DECLARATIONS + LOOP.format(lanes=LANES, for_row=for_row, for_vector=for_vector)
+        loop = LOOP.format(name=name, lanes=LANES, for_row=for_row, for_vector=for_vector)
+        return DECLARATIONS + loop
 
     def store(self, plane: Plane, value: Expr) -> None:
         name, kind = self._value(value), B if value.is_mask else F

@@ -1,7 +1,9 @@
 """Stand-ins for a formula's tensors, which note what is done to each of their planes."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -23,6 +25,19 @@ FOLDS = {
     "any": FUNCTIONS["or"],
 }
 _expressions: list[Expr] = []
+_lock = threading.Lock()
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """One formula at a time. Its expressions are dropped afterwards."""
+    with _lock:
+        try:
+            yield
+        finally:
+            _expressions.clear()
+            node.cache_clear()
+            moved.cache_clear()
 
 
 class Traced(Tensor):
