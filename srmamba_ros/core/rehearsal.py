@@ -20,7 +20,7 @@ ROOM_M = np.array([[-9.0, -5.0, -1.0], [7.0, 4.0, 3.0]])
 STEP_M = np.array([0.2, 0.0, 0.0])
 
 
-def rehearse(checkpoint: Checkpoint, settings: Settings, like: Sensor | None) -> Memory:
+def rehearse(checkpoint: Checkpoint, settings: Settings, like: Sensor | None) -> None:
     """A few loops depend on the number of beams and columns. Without `like`, a VLP-16's."""
     beams, columns = (like.beams, like.columns or 1800) if like else (16, 1800)
     elevation_rad = np.radians(np.linspace(-15, 15, beams))
@@ -31,7 +31,6 @@ def rehearse(checkpoint: Checkpoint, settings: Settings, like: Sensor | None) ->
     for step in range(2):
         sweep = _sweep_of_room(elevation_rad, columns, step * STEP_M)
         memory = densify(sweep, settings.min_confidence, memory).memory
-    return memory
 
 
 def _sweep_of_room(elevation_rad: np.ndarray, columns: int, place_m: np.ndarray) -> Sweep:

@@ -53,3 +53,13 @@ def test_every_formula_fuses_and_the_clouds_agree(name, fields, memory_sweeps, c
 def test_after_warming_up_a_vlp16_drive_compiles_nothing():
     """In a process of its own, as loops outlive the tests that made them."""
     subprocess.run([sys.executable, "-c", AFTER_WARMING_UP], check=True)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"sensor": "m8"}, {"target": "hdl64e"}, {"max_range_m": 1.0, "memory_sweeps": 1}]
+)
+def test_warming_up_leaves_nothing_behind_whatever_the_settings(settings, caplog):
+    upsampler = Upsampler(device="cpu", **settings)
+    upsampler.warm_up()
+    assert upsampler.calibration is None
+    assert not caplog.text
