@@ -163,12 +163,13 @@ def test_a_cloud_past_the_limits_is_refused_under_a_cap_on_memory(node):
 def test_memory_is_linear_up_to_ten_times_the_usual_size(tmp_path):
     with RunningNode(tmp_path, autostart=True, device="cpu") as node:
         node.start_driver()
-        idle_mb, growth_mb = node.memory_mb(), []
-        for columns in (1800, 18_000):
+        sizes, peaks_mb = [1800, 9000, 18_000], []  # Idle, it has warmed up on the first size.
+        for columns in sizes:
             large = sweep(columns=columns)
             node.send_until(large, lambda stats: stats.points_out > 1.5 * stats.points_in)
-            growth_mb.append(node.memory_mb("VmHWM") - idle_mb)
-    assert growth_mb[1] < 15 * growth_mb[0]
+            peaks_mb.append(node.memory_mb("VmHWM"))
+    per_column = np.diff(peaks_mb) / np.diff(sizes)
+    assert per_column[1] < 2 * per_column[0]  # Growth with the square would give 2.5.
 
 
 def test_time_may_jump_back(node):
