@@ -72,8 +72,8 @@ class Upsampler:
             )
             if self.checkpoint.refiner:
                 self.checkpoint.refiner.to(self._device)
-            self.scan_backend = choose_backend(network, self.settings.scan_backend)
-        self.settings = replace(self.settings, scan_backend=self.scan_backend)
+            backend = choose_backend(network, self.settings.scan_backend)
+        self.settings = replace(self.settings, scan_backend=backend)
 
     def __call__(
         self, points: np.ndarray, stamp_ns: int | None = None, frame_id: str | None = None
@@ -129,6 +129,11 @@ class Upsampler:
         self.checkpoint.network.to_empty(device="meta")
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
+
+    @property
+    def scan_backend(self) -> str:
+        """The one in use, which after a fallback is not the one that was asked for."""
+        return self.settings.scan_backend
 
     @property
     def calibration(self) -> Calibration | None:

@@ -222,8 +222,8 @@ def test_no_graph_reads_a_value_back_or_has_a_shape_that_depends_on_one(
         arguments = tree_map_only(torch.Tensor, lambda each: each.to("meta"), arguments)
         with torch.inference_mode(), OnlyMeta():
             output = work(*tree_map_only(Pipeline, lambda _: pipeline, arguments))
-        shapes = (tree_map_only(torch.Tensor, np.shape, each) for each in (output, graph.output))
-        assert next(shapes) == next(shapes)
+        shapes = [tree_map_only(torch.Tensor, np.shape, each) for each in (output, graph.output)]
+        assert shapes[0] == shapes[1]
 
 
 def test_a_replaced_graph_is_freed_at_once(live_graphs, no_collector):

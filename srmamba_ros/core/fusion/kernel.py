@@ -18,7 +18,8 @@ LANES = 8
 AHEAD = 2 * LANES
 WORTH_THREADS = 8e6
 """Instructions, times pixels. Less is done before another thread has woken."""
-F, M, N, B = (f"<{LANES} x {kind}>" for kind in ("float", "i1", "i32", "i8"))
+VECTORS = {scalar: f"<{LANES} x {scalar}>" for scalar in ("float", "i1", "i32", "i8", "i16")}
+F, M, N, B, H = VECTORS.values()
 INTRINSICS = {
     "abs": ("fabs", 1),
     "sqrt": ("sqrt", 1),
@@ -152,7 +153,7 @@ class _Source:
         return DECLARATIONS + loop
 
     def store(self, plane: Plane, value: Expr) -> None:
-        name, kind = self._value(value), B if value.is_mask else F
+        name, kind = self._value(value), VECTORS[plane.scalar]
         name = self._emit(f"zext {M} {name} to {B}", value.varies) if value.is_mask else name
         self._lines[True].append(f"store {kind} {name}, {self._pointer(plane, 0, 0)}, align 1")
 
@@ -195,7 +196,7 @@ class _Source:
 
     def _load(self, plane: Plane, rows: int, columns: int) -> str:
         self.read.add(plane.tensor)
-        kind = _vector(plane.scalar) if plane.is_wide else plane.scalar
+        kind = VECTORS[plane.scalar] if plane.is_wide else plane.scalar
         pointer = self._pointer(plane, rows, columns)
         name = self._emit(f"load {kind}, {pointer}, align 1", plane.is_wide)
         name = name if plane.is_wide else self._splat(plane.scalar, name)
@@ -230,7 +231,7 @@ class _Source:
         inside = self._emit(f"icmp ult i64 {row}, {self._fact(plane, ROWS)}")
         first = self._element(plane, self._emit(f"select i1 {inside}, i64 {row}, i64 0"))
         self.reach[plane.tensor] = max(self.reach[plane.tensor], abs(columns))
-        scalar, vector = plane.scalar, _vector(plane.scalar)
+        scalar, vector = plane.scalar, VECTORS[plane.scalar]
         if not plane.is_wide:
             return f"{scalar}* {first}"
         column = self._emit(f"add i64 %column, {columns}", True)
@@ -264,13 +265,9 @@ class _Source:
         return self._emit(f"load i64, i64* {pointer}")
 
     def _splat(self, scalar: str, name: str) -> str:
-        vector = _vector(scalar)
+        vector = VECTORS[scalar]
         first = self._emit(f"insertelement {vector} undef, {scalar} {name}, i32 0")
         return self._emit(f"shufflevector {vector} {first}, {vector} undef, {N} zeroinitializer")
-
-
-def _vector(scalar: str) -> str:
-    return f"<{LANES} x {scalar}>"
 
 
 @cache
@@ -282,7 +279,7 @@ _AS_VALUE = {
     "float": [],
     "i8": [f"icmp ne {B} {{}}, zeroinitializer"],
     "i16": [
-        f"zext {_vector('i16')} {{}} to {N}",
+        f"zext {H} {{}} to {N}",
         f"shl {N} {{}}, {_constant('i32', 16)}",
         f"bitcast {N} {{}} to {F}",
     ],

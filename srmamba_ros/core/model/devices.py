@@ -83,7 +83,7 @@ def _bears_bf16(network: Network) -> bool:
         return False
     halved, example = deepcopy(network), network.example(16, 256)
     halve(halved, torch.bfloat16)
-    error = _error_of(halved(example.bfloat16()), network(example))
+    error = _error_of(halved(example), network(example))
     if not (is_close := error < TOLERANCES[torch.bfloat16]):
         log.warning("in bf16 the network is off by %.2g; running it in fp32", error)
     return is_close
