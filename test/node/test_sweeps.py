@@ -169,7 +169,7 @@ def test_memory_is_linear_up_to_ten_times_the_usual_size(tmp_path):
             node.send_until(large, lambda stats: stats.points_out > 1.5 * stats.points_in)
             peaks_mb.append(node.memory_mb("VmHWM"))
     per_column = np.diff(peaks_mb) / np.diff(sizes)
-    assert per_column[1] < 2 * per_column[0]  # Growth with the square would give 2.5.
+    assert per_column[1] < 1.5 * per_column[0]
 
 
 def test_time_may_jump_back(node):
