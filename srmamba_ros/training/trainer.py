@@ -1,11 +1,13 @@
 """A training run: its schedule, its folder, and resuming it."""
 
+import gc
 import math
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,10 +55,14 @@ def joined(device_name: str) -> Iterator[torch.device]:
         return
     if device.type == "cuda":
         torch.cuda.set_device(device := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
+    # Optimisers import this, and its default arguments would keep a group that exists by then.
+    # That group's threads would live on, and can abort the process as it exits.
+    import_module("torch.distributed.nn")
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield device
     finally:
+        gc.collect()  # The shared network holds the group too, and lies in a cycle.
         distributed.destroy_process_group()
 
 

@@ -139,6 +139,7 @@ def test_an_interrupted_run_says_what_the_same_command_will_do(
 def test_two_processes_draw_different_crops_and_keep_the_same_weights(recipe, drives, tmp_path):
     code = f"""
 import os, torch
+from pathlib import Path
 from srmamba_ros.training.learner import Learner
 step = Learner._step
 def recorded(learner, *arguments):
@@ -146,7 +147,11 @@ def recorded(learner, *arguments):
     torch.save((terms, learner.network.state_dict()), "{tmp_path}/rank" + os.environ["RANK"])
     return terms
 Learner._step = recorded
-main()
+try:
+    main()
+finally:
+    threads = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    assert not any("gloo" in name for name in threads), threads
 """
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
