@@ -37,6 +37,10 @@ class Augmenter(NamedTuple):
         hop = 1 + self._sometimes(0.3, coarser)
         return (hop * (1 - self._sometimes(0.5, 2.0))).long()
 
+    def upright(self) -> Tensor:
+        """1, or −1 for a sensor that hangs upside down."""
+        return 1 - self._sometimes(0.06, 2.0)
+
     def scale(self) -> Tensor:
         """Of the whole scene, and so of the height of the mount."""
         return self._sometimes(0.6, self.uniform(-0.35, 0.3)).exp()
@@ -50,7 +54,7 @@ class Augmenter(NamedTuple):
     def noisier(self, range_m: Tensor) -> Tensor:
         """(B, 4, H, W), from a worse receiver: a bias for each beam, and noise for each return."""
         bias_m = self._sometimes(0.3, self.uniform(0, 0.03)) * torch.randn_like(range_m[..., :1])
-        noise_m = self._sometimes(0.2, self.uniform(0, 0.02)) * torch.randn_like(range_m)
+        noise_m = self._sometimes(0.2, 0.055 * self.uniform() ** 3) * torch.randn_like(range_m)
         return (range_m + bias_m + noise_m).clamp(min=0) * (range_m > 0)
 
     def survivors(self, range_m: Tensor) -> Tensor:

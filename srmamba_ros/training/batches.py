@@ -96,8 +96,10 @@ class Sampler:
         start, stride = vary.beam_ladder(beams, rows)
         wanted = (start + dense_rows(rows, self.device) * stride).round().long()
         row, known = wanted.minimum(beams - 1), wanted < beams
+        spare_rad, upright = (wanted - row) * SPARE_BEAM_RAD, vary.upright()
+        row = row.where(upright > 0, beams - 1 - row)
         elevation, height, phase = self.table[:, scan, row]
-        elevation = vary.misaimed(elevation + (wanted - row) * SPARE_BEAM_RAD)
+        elevation, height = vary.misaimed(elevation * upright + spare_rad), height * upright
 
         hop = vary.column_hop(width)
         steps = hop * torch.arange(self.recipe.columns, device=self.device)
@@ -106,7 +108,7 @@ class Sampler:
 
         scale = vary.scale()
         dense = Beams(elevation, height * scale, phase / hop, math.tau / width * hop.abs())
-        truth = RangeImage(vary.noisier(range_m * scale), tilt, offset / hop)
+        truth = RangeImage(vary.noisier(range_m * scale), tilt * upright, offset / hop)
         seen_m = vary.dusty(truth.range_m[:, :1], elevation[:, :1], dense.column_rad)
         survives = vary.survivors(seen_m)
         measured = (seen_m, truth.tilt_rad[:, :1], truth.offset[:, :1])

@@ -6,6 +6,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.candidates import Candidates
+from srmamba_ros.core.image.tensors import pick
 from srmamba_ros.core.model.decoding import (
     SURFACE_M,
     Mixture,
@@ -16,25 +17,28 @@ from srmamba_ros.core.model.decoding import (
     spread_of,
 )
 from srmamba_ros.core.model.network import PAPER_RANGE_M
+from srmamba_ros.data.surfaces import surface_lines
 from srmamba_ros.training.batches import Batch, dense_rows
 
 TERMS = ("range", "confidence")
 EVERY = 3
 """Whether a point lies on a surface is worked out in every third column, which is costly enough."""
-PROBE_ROWS, PROBE_COLUMNS = 3, 3
+PROBE_ROWS, PROBE_COLUMNS = 3, 2
 """To each side of a pixel."""
 CONFIDENCE_WEIGHT = 2.0
 
 
-def distance_to_truth(xyz: Tensor, range_m: Tensor, batch: Batch) -> Tensor:
-    """From decoded points (3, B, 3, H, W / EVERY) to the nearest real return among those probed.
+def distance_to_surface(xyz: Tensor, range_m: Tensor, batch: Batch) -> Tensor:
+    """From decoded points (3, B, 3, H, W / EVERY) to the true surface, in the pixels around each.
 
     Sideways, the probes spread over as many pixels as `SURFACE_M` spans at that range.
     """
     count, _, rows, width = batch.truth.range_m.shape
     device = xyz.device
-    truth = back_project(batch.truth, batch.beams).where(batch.truth.range_m > 0, 1e4)
-    truth = truth.transpose(2, 3).flatten(1)
+    real_m = batch.truth.range_m.transpose(1, 2).flatten(1, 2)
+    returns = back_project(batch.truth, batch.beams).transpose(2, 3).flatten(2, 3)
+    lines = surface_lines(returns, real_m).flatten(1)
+    returns = returns.where(real_m > 0, 1e4).flatten(1)
     # The probes go on the leading axes, since a CPU is several times slower along short last ones.
     up, aside = (
         torch.arange(-n, n + 1, device=device).view(-1, 1, 1, 1, 1)
@@ -46,11 +50,14 @@ def distance_to_truth(xyz: Tensor, range_m: Tensor, batch: Batch) -> Tensor:
     first_row = FACTOR * rows * torch.arange(count, device=device).view(-1, 1, 1, 1)
     probe_row = first_row + (dense_rows(rows, device)[1:] + up).clamp(0, FACTOR * rows - 1)
     probes = ((probe_row * width).contiguous()[:, None] + probe_column.contiguous()).flatten(0, 1)
-    squared_m2 = torch.zeros_like(probes, dtype=xyz.dtype)
-    for real, own in zip(truth, xyz.contiguous(), strict=True):
-        apart_m = real.index_select(0, probes.flatten()).view(probes.shape).sub_(own)
-        squared_m2.addcmul_(apart_m, apart_m)
-    return squared_m2.amin(0).sqrt()
+    apart_m2, along_m2, length_m2 = xyz.new_zeros(3, *probes.shape)
+    for start, line, own in zip(returns, lines, xyz.contiguous(), strict=True):
+        apart_m, line_m = pick(start, probes).sub_(own), pick(line, probes)
+        apart_m2.addcmul_(apart_m, apart_m)
+        along_m2.addcmul_(apart_m, line_m, value=-1)
+        length_m2.addcmul_(line_m, line_m)
+    share = (along_m2 / length_m2.clamp(min=1e-9)).clamp_(0, 1)
+    return (apart_m2 - share * (2 * along_m2 - share * length_m2)).amin(0).clamp(min=0).sqrt()
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:
@@ -92,7 +99,7 @@ def _confidence_loss(
         image, _ = place(decode(mixture, candidates), candidates)
         range_m = image.range_m[..., ::EVERY].clamp(0.1, 1e3)
         xyz = back_project(image, batch.beams)[..., ::EVERY]
-        on_surface = distance_to_truth(xyz, range_m, batch) < SURFACE_M
+        on_surface = distance_to_surface(xyz, range_m, batch) < SURFACE_M
     logit = mixture.confidence_logit[..., ::EVERY]
     loss = binary_cross_entropy_with_logits(logit, on_surface.float(), reduction="none")
     return _mean(loss, served[..., ::EVERY] * _importance(range_m))

@@ -11,7 +11,7 @@ from srmamba_ros.core.image.projection import RangeImage, place_on_beams
 
 OUTPUTS = 3 * CANDIDATES + 1
 SURFACE_M = 0.1
-"""Confidence is the probability that a dense sensor would have a return this near the point."""
+"""Confidence is the probability that a point lies this near a real surface."""
 
 
 class Mixture(NamedTuple):
