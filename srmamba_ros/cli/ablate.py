@@ -47,8 +47,8 @@ def ablate(
             require_same_data(folder, load_data(recipe, [data], cache))
         else:
             run_training(recipe, [data], cache, folder, choose_device(device))
-        checkpoint = Upsampler(weights=folder / WEIGHTS, device=device).checkpoint
-        scores.setdefault(name, []).append(score_variant(checkpoint, recipe.imaging, sweeps))
+        first_stage = Upsampler(weights=folder / WEIGHTS, device=device).first_stage
+        scores.setdefault(name, []).append(score_variant(first_stage, recipe.imaging, sweeps))
     (output / "scores.json").write_text(json.dumps(scores, indent=2))
     table = Table("variant", "IoU", "CD", "ghosts", "density", caption="One figure for each seed")
     formats = {"iou": ".3f", "cd": ".3f", "ghosts": ".1%", "density": ".2f"}

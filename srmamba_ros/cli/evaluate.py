@@ -52,6 +52,13 @@ def evaluate(
         int | None, Option(min=1, help="In place of DATA, score this many scenes for --sensor.")
     ] = None,
     kind: Annotated[str | None, Option(help="The kind of scene to simulate; else any.")] = None,
+    has_target: Annotated[
+        bool,
+        Option(
+            "--target/--no-target",
+            help="Put the new beams where the withheld ones are, or evenly, as the node does.",
+        ),
+    ] = True,
     weights: Weights = None,
     min_confidence: MinConfidence = Settings.min_confidence,
     memory_sweeps: MemorySweeps = Settings.memory_sweeps,
@@ -82,7 +89,8 @@ def evaluate(
     with ExitStack() as stack:
         json_draft, report_draft = (_draft(stack, path) for path in (json_path, report))
         upsampler = Upsampler(
-            **{"sensor" if protocol is Protocol.hindsight else "target": profile},
+            sensor=profile if protocol is Protocol.hindsight else None,
+            target=profile if protocol is not Protocol.hindsight and has_target else None,
             weights=weights,
             min_confidence=min_confidence,
             memory_sweeps=memory_sweeps,
@@ -102,7 +110,7 @@ def evaluate(
                     board.add(name, sweep)
             else:
                 for name, sweep, sent in _first(recorded.takes(), recorded.count, max_sweeps):
-                    if profile is None:
+                    if profile is None and has_target:
                         aim(upsampler, sweep)
                     board.add(name, sweep, sent.stamp_ns, sent.frame_id)
         names = list(map(str, data)) if data else [f"simulated {sensor}, {kind or 'any'} scenes"]

@@ -73,7 +73,7 @@ def run_training(
     from srmamba_ros.core.model.checkpoint import load_checkpoint, save_checkpoint
     from srmamba_ros.training import trainer
     from srmamba_ros.training.data import load_data
-    from srmamba_ros.training.refining import with_refiner
+    from srmamba_ros.training.refining import with_second_stage
 
     first = trainer.rank() == 0
     start = trainer.first_checkpoint(recipe)
@@ -89,7 +89,7 @@ def run_training(
                 for state in trainer.train(recipe, start, data, folder, device, minutes, fuse):
                     show(state.done, f"Step {state.step}, loss {state.loss:.4f}")
             if first and recipe.memory_steps:
-                refined = with_refiner(
+                refined = with_second_stage(
                     load_checkpoint(weights), recipe, paths, cache.topic, device, show
                 )
                 save_checkpoint(refined, weights)

@@ -1,190 +1,169 @@
-"""One sweep, from its bytes to the dense cloud's records.
+"""One sweep of a calibrated sensor, from its points to the dense cloud.
 
-Each step is a tensor operation whose shape does not depend on the data, and nothing reads a value
-back, so the same code runs on a CPU and is captured as a CUDA graph.
+It keeps nothing of a sweep, so running one twice gives the same result and does no harm.
 """
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from srmamba_ros.core.cloud.fields import FACTOR, NO_RETURN_M, Points
-from srmamba_ros.core.cloud.layout import bytes_of
-from srmamba_ros.core.cloud.merge import Predicted, dense_ring, merge, read_returns
-from srmamba_ros.core.image.candidates import NEW_BEAMS, Beams
+from srmamba_ros.core.cloud.fields import NO_RETURN_M, Points, norm, to_sensor_frame
+from srmamba_ros.core.cloud.merge import NewPoints, dense_ring, merge, read_returns, rings_of
+from srmamba_ros.core.cloud.sweep import Sweep
+from srmamba_ros.core.image.candidates import Beams
+from srmamba_ros.core.image.dense import DenseImage, Floats, Mask
+from srmamba_ros.core.image.dropoffs import over_drop_off
+from srmamba_ros.core.image.haze import in_haze, scattered_returns
 from srmamba_ros.core.image.occupancy import count_fit
-from srmamba_ros.core.image.projection import (
-    Projection,
-    Projector,
-    RangeImage,
-    compensate_sources,
-)
-from srmamba_ros.core.image.sector import Sector
-from srmamba_ros.core.image.tensors import pick, shift_rows
-from srmamba_ros.core.memory.evidence import Rows
-from srmamba_ros.core.memory.past import Recalled
-from srmamba_ros.core.memory.second_stage import refine
-from srmamba_ros.core.memory.view import View
+from srmamba_ros.core.image.projection import Projection, Projector, without_misses
+from srmamba_ros.core.memory.history import SweepHistory
+from srmamba_ros.core.memory.persistence import is_persistent
+from srmamba_ros.core.memory.recall import Recall, recall
+from srmamba_ros.core.memory.reprojection import DenseRows
+from srmamba_ros.core.memory.revision import SecondStageInput, revise, second_stage_input
 from srmamba_ros.core.model.checkpoint import Checkpoint
-from srmamba_ros.core.model.decoding import back_project
-from srmamba_ros.core.model.prediction import Prediction, estimate, prediction_of
+from srmamba_ros.core.model.first_stage import FirstStage
+from srmamba_ros.core.new_points import new_points
 from srmamba_ros.core.sensor.fit import Fit
 from srmamba_ros.core.settings import Settings
 from srmamba_ros.core.source import Source
+from srmamba_ros.core.threads import in_background
 
 _NEAREST_M = 1.2 * NO_RETURN_M
 """Whatever `min_range_m` is, no new point may be near enough to read as an empty slot."""
 
 
-class Output(NamedTuple):
-    records: Tensor
-    order: Tensor
-    """Of the records, the kept ones first."""
-    counts: Tensor
-    """The points kept, the new pixels for which the network gave no number, then the `Fit`."""
+class Result(NamedTuple):
+    points: Points
+    fit: Fit
+    stage_ms: dict[str, float]
+    memory: SweepHistory = SweepHistory()
+    """With this sweep in it."""
 
 
-class _Returns(NamedTuple):
-    xyz: Tensor
-    """(3, N), in the sensor's frame."""
-    ring: Tensor | None
-    present: Tensor
-    seeds: Tensor
-    """Those that are present and within the range limits."""
+class Measured(NamedTuple):
+    """A sweep's returns, read and projected."""
 
-
-class Seen(NamedTuple):
-    """A sweep, read and projected."""
-
-    records: Tensor
-    """The sweep's, then a spare one for each new pixel."""
-    returns: _Returns
+    records: Points
     projection: Projection
+    fit: Fit
+
+
+class Predicted(NamedTuple):
+    """The first stage's points, and what memory has on them."""
+
+    dense: DenseImage
+    is_offered: Mask
+    """(4H, W): over no drop-off, and in no haze."""
+    recall: Recall | None = None
+    for_second_stage: SecondStageInput | None = None
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.stage_ms: dict[str, float] = {}
+        self._since = time.perf_counter()
+
+    def __call__(self, stage: str) -> None:
+        now = time.perf_counter()
+        self.stage_ms[stage], self._since = (now - self._since) * 1e3, now
 
 
 class Pipeline:
-    """The work for one calibrated sensor in one layout, on the device of the network."""
-
-    def __init__(self, checkpoint: Checkpoint, settings: Settings, source: Source) -> None:
-        self.device = next(checkpoint.network.parameters()).device
-        self.checkpoint, self.settings = checkpoint, settings
-        self.layout, self.restated = source.layout, source.restated
-        calibration = source.calibration
-        self.sensor = calibration.sensor
-        self.projector = Projector(calibration, self.device)
-        beams, columns = self.projector.shape
-
-        self.beams = Beams.of(source.dense, self.device)
-        self.rows = Rows.of(self.beams)
-        # The dense sensor may end before the third beam above the top measured one.
-        above = np.arange(1, FACTOR)[:, None, None]
-        self.exists = self._tensor(FACTOR * np.arange(beams)[:, None] + above < source.dense.beams)
-
-        self.keeps_rings, self.from_top = calibration.rings is not None, source.from_top
-        self.largest_ring = int(source.rings.max())
-        new_rings = dense_ring(source.rings, self.from_top)[:, None]
-        new_rings = new_rings + (-above if self.from_top else above)
-        self.new_rings = self._tensor(new_rings)
-        self.whole, self.turning = Sector.whole(columns), -1 if calibration.clockwise else 1
-        pose = calibration.sensor.pose
-        self.pose = None if np.array_equal(pose, np.eye(4)) else self._tensor(pose[:3, :, None])
-
-    def see(self, raw: Tensor, count: Tensor | int) -> Seen:
-        """The first `count` rows of `raw` (N, point size)."""
-        records = self.layout.widen(raw, spare_rows=self.new_rings.numel() * self.whole.width)
-        returns = self._read(records[: len(raw)], count)
-        return Seen(records, returns, self.projector(returns.xyz, returns.ring, returns.seeds))
-
-    def view_of(self, image: RangeImage, seam_rad: Tensor) -> View:
-        return View.on_beams(image, self.projector.table[:3], seam_rad)
-
-    def densify(
-        self,
-        seen: Seen,
-        min_confidence: Tensor,
-        sector: Sector,
-        past: Recalled | None = None,
-        done: Callable[[str], None] = lambda _: None,
-    ) -> Output:
-        """New points go in `sector` only. `done` is told as each stage ends."""
-        records, returns, projection = seen
-        image = RangeImage(*(plane[None, None] for plane in sector.image_of(projection.image)))
-        new = estimate(self.checkpoint, image, self.beams, done)
-        overflowed = new.confidence.isnan().count_nonzero()
-        if past:
-            new = refine(self.checkpoint.refiner, new, self.beams, self.rows, past, sector)
-            done("memory")
-        predicted = self._as_points(prediction_of(new, self.beams), min_confidence, seen, sector)
-        done("decode")
-        rings = self._dense_rings(returns, projection)
-        order, kept = merge(self.layout, records, returns.present, rings, predicted)
-        counts = torch.stack([kept.count_nonzero(), overflowed, *_fit_of(seen)])
-        return Output(records, order, counts)
+    def __init__(self, checkpoint: Checkpoint, first_stage: FirstStage, source: Source) -> None:
+        self.source, self._checkpoint, self._first_stage = source, checkpoint, first_stage
+        self._sensor, self._projector = source.calibration.sensor, Projector(source.calibration)
+        self._beams = Beams.of(source.dense)
+        self._rows = DenseRows.of(self._beams)
 
     @torch.inference_mode()
-    def fit_of(self, points: Points) -> Fit:
-        """How well the table describes a sweep, without running the network."""
-        raw = torch.tensor(bytes_of(points), device=self.device)
-        return Fit(*map(int, _fit_of(self.see(raw, len(points)))))
+    def __call__(self, sweep: Sweep, settings: Settings, history: SweepHistory) -> Result:
+        done, checkpoint = _Stopwatch(), self._checkpoint
+        records, projection, fit = measured = self.project(sweep.points, settings)
+        done("project")
+        if not fit.fitting:
+            return Result(self._merged(measured), fit, done.stage_ms)
 
-    def _read(self, records: Tensor, count: Tensor | int) -> _Returns:
-        xyz, present = read_returns(self.layout, records)
-        present &= torch.arange(len(records), device=self.device) < count
-        if self.pose is not None:
-            xyz = (self.pose[:, :3] * (xyz - self.pose[:, 3])[:, None]).sum(0)
-        ring = self.layout.ring.read(records).long() if self.keeps_rings else None
-        return _Returns(xyz, ring, present, present & self._in_range(xyz.square().sum(0).sqrt()))
+        capacity, intensity = settings.memory_sweeps, None
+        dense, is_offered, recalled, given = self.predict(sweep, measured, history, capacity, done)
+        if recalled and given:
+            assert checkpoint.gate is not None
+            is_offered, intensity = revise(
+                dense, given, recalled, checkpoint.refiner, checkpoint.gate
+            )
+            done("memory")
 
-    def _as_points(
-        self, new: Prediction, min_confidence: Tensor, seen: Seen, sector: Sector
+        keep = is_offered & is_confident(dense, settings.min_confidence)
+        keep &= _in_range(dense.range_m, settings)
+        window = checkpoint.compensation
+        new = new_points(dense, keep, intensity, records, projection, self.source, window)
+        points = self._merged(measured, new)
+        done("merge")
+        return Result(points, fit, done.stage_ms, recalled.history if recalled else SweepHistory())
+
+    def project(self, points: Points, settings: Settings) -> Measured:
+        layout = self.source.layout
+        records, xyz = read_returns(layout, points)
+        if not np.array_equal(self._sensor.pose, np.eye(4)):
+            xyz = to_sensor_frame(xyz, self._sensor.pose).astype(np.float32)
+        seeds, ring = _in_range(norm(xyz), settings), rings_of(layout, records)
+        projection = self._projector(*map(torch.from_numpy, (xyz.T.copy(), ring, seeds)))
+        return Measured(records, projection, count_fit(projection, int(seeds.sum())))
+
+    def predict(
+        self,
+        sweep: Sweep,
+        measured: Measured,
+        history: SweepHistory,
+        capacity: int,
+        done: Callable[[str], None] = lambda _: None,
     ) -> Predicted:
-        keep = new.kept(min_confidence) & self.exists & self._in_range(new.image.range_m)
-        range_m, source = (
-            sector.of(seen.projection.image.range_m),
-            sector.of(seen.projection.source),
-        )
-        below = compensate_sources(range_m, source, self.checkpoint.compensation)
-        above = shift_rows(below, 1)
-        order = self._column_order(seen, sector)
+        """All up to the second stage's networks. `done` is told as each stage ends."""
+        image = without_misses(measured.projection.image)
+        range_m = image.range_m.numpy()
+        is_scattered, wait = scattered_returns(range_m), None
+        if capacity:
+            own = sweep, self._sensor, self._rows, image, self._intensity(measured), is_scattered
+            wait = in_background(partial(recall, history, capacity, *own))
+        dense = self._first_stage(image, self._beams)
+        done("network")
+        is_offered, is_hazy = ~over_drop_off(dense), in_haze(dense, range_m, is_scattered)
+        done("withhold")
+        if wait is None:
+            return Predicted(dense, is_offered & ~is_hazy)
 
-        def in_sweep_order(planes: Tensor) -> Tensor:
-            planes = planes.expand(*planes.shape[:-3], NEW_BEAMS, *below.shape)
-            return planes.gather(-1, order.expand(planes.shape)).flatten(-4)
+        recalled = wait()
+        done("align")
+        is_hazy &= ~is_persistent(dense, is_hazy, recalled.present, recalled.sweeps)
+        is_offered &= ~is_hazy
+        if recalled.returns is None:
+            return Predicted(dense, is_offered, recalled)
+        given = second_stage_input(dense, is_offered, is_hazy, recalled)
+        return Predicted(dense, is_offered, recalled, given)
 
-        xyz = in_sweep_order(back_project(new.image, self.beams))
-        return Predicted(
-            xyz if self.pose is None else (self.pose[:, :3] * xyz).sum(1) + self.pose[:, 3],
-            self.new_rings.expand(-1, -1, sector.width).flatten(),
-            in_sweep_order(new.confidence),
-            in_sweep_order(keep),
-            in_sweep_order(above.where(new.from_above, below)),
-            in_sweep_order(below.where(new.candidates.has_below, above)),
-            [(field.name, field(xyz)) for field in self.restated],
-        )
+    def _intensity(self, measured: Measured) -> Floats:
+        """(H, W)."""
+        source = measured.projection.source.numpy()
+        if not self.source.layout.has_intensity:
+            return np.zeros(source.shape, np.float32)
+        return measured.records["intensity"].astype(np.float32)[source]
 
-    def _column_order(self, seen: Seen, sector: Sector) -> Tensor:
-        """Each new ring starts where the sweep does, and turns the same way."""
-        x, y, _ = pick(seen.returns.xyz, seen.projection.fits.byte().argmax()[None])
-        start = (torch.atan2(y, x) / self.beams.column_rad.view(1)).round().long()
-        steps = self.turning * torch.arange(sector.width, device=self.device)
-        return ((start - sector.first) % sector.turn + steps) % sector.width
-
-    def _dense_rings(self, returns: _Returns, projection: Projection) -> Tensor:
-        """Of the measured points. Consumers index by ring unchecked, so none is past the table."""
-        ring = projection.beam if returns.ring is None else returns.ring.clamp(0, self.largest_ring)
-        return dense_ring(ring, self.from_top)
-
-    def _in_range(self, range_m: Tensor) -> Tensor:
-        nearest_m = max(self.settings.min_range_m, _NEAREST_M)
-        return (range_m >= nearest_m) & (range_m <= self.settings.max_range_m)
-
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        dtype = torch.float32 if values.dtype.kind == "f" else None
-        return torch.tensor(values, dtype=dtype, device=self.device)
+    def _merged(self, measured: Measured, new: NewPoints | None = None) -> Points:
+        source, ring = self.source, measured.projection.beam.numpy()
+        if source.calibration.rings is not None:
+            # Consumers index by ring unchecked, so none may be past the table.
+            ring = rings_of(source.layout, measured.records).clip(0, source.rings.max())
+        return merge(source.layout, measured.records, dense_ring(ring, source.from_top), new)
 
 
-def _fit_of(seen: Seen) -> Sequence[Tensor]:
-    return count_fit(seen.returns.present, seen.returns.seeds, seen.projection)
+def is_confident(dense: DenseImage, min_confidence: float) -> Mask:
+    """Only a measured return is certain, so 1 keeps no new point."""
+    return (dense.confidence >= np.float32(min_confidence)) & (min_confidence < 1)
+
+
+def _in_range(range_m: np.ndarray, settings: Settings) -> Mask:
+    return (range_m >= max(settings.min_range_m, _NEAREST_M)) & (range_m <= settings.max_range_m)

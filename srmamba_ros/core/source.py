@@ -54,6 +54,13 @@ class Source:
             )
         return source
 
+    @classmethod
+    def known(cls, dense: Sensor, dtype: np.dtype) -> "Source":
+        """Of made-up or thinned sweeps, whose rings are the beams of `dense.thinned()`."""
+        sensor = dense.thinned()
+        calibration = Calibration(sensor, np.arange(sensor.beams), clockwise=False)
+        return cls(calibration, dense, Layout(dtype), [], dtype, None)
+
     @property
     def rings(self) -> np.ndarray:
         """Of each measured beam: the driver's number, or else its place from the bottom."""

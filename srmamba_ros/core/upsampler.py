@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from srmamba_ros.core.cloud.fields import Points, has_return, xyz_of
 from srmamba_ros.core.cloud.merge import measured_only
 from srmamba_ros.core.cloud.sweep import Sweep
-from srmamba_ros.core.engine import Engine, Result, engine_for
 from srmamba_ros.core.errors import CalibrationError
-from srmamba_ros.core.memory.recall import Memory
+from srmamba_ros.core.memory.history import SweepHistory
+from srmamba_ros.core.memory.persistence import MIN_SWEEPS
 from srmamba_ros.core.model.checkpoint import load_checkpoint
-from srmamba_ros.core.model.devices import choose_backend, choose_device, on_device, place_network
-from srmamba_ros.core.pipeline import Pipeline
-from srmamba_ros.core.rehearsal import rehearse
+from srmamba_ros.core.model.first_stage import CPU, FirstStage
+from srmamba_ros.core.pipeline import Pipeline, Result
+from srmamba_ros.core.rehearsal import POINT, made_up_sensor, made_up_sweeps
 from srmamba_ros.core.sensor.beams import Calibration, Sensor
 from srmamba_ros.core.sensor.fit import MIN_SHARE, Fit, Verdict, is_better, judge
 from srmamba_ros.core.sensor.profiles import load_sensor
@@ -35,8 +36,7 @@ FindPose = Callable[[str], np.ndarray]
 class _Table(NamedTuple):
     """The beam table in use."""
 
-    source: Source
-    densify: Engine
+    pipeline: Pipeline
     usual: Fit
     was_exact: bool
 
@@ -57,32 +57,32 @@ class Upsampler:
         self._profile = _load(self.settings.sensor)
         self._table: _Table | None = None
         self._last: Sweep | None = None
-        self._memory = Memory()
+        self._memory = SweepHistory()
         self._renewal, self._refusal = Renewal(), ""
         self.target = _load(self.settings.target)
-        self._device = choose_device(self.settings.device)
-        self.device = str(self._device)
         if self.settings.threads:
             torch.set_num_threads(self.settings.threads)
 
         self.checkpoint = load_checkpoint(self.settings.weights)
-        with on_device(self._device):
-            network = place_network(
-                self.checkpoint.network, self._device, self.settings.half_precision
-            )
-            if self.checkpoint.refiner:
-                self.checkpoint.refiner.to(self._device)
-            backend = choose_backend(network, self.settings.scan_backend)
-        self.settings = replace(self.settings, scan_backend=backend)
+        if self.checkpoint.gate is None:
+            self.checkpoint = replace(self.checkpoint, gate=load_checkpoint().gate)
+        self.first_stage = FirstStage(self.checkpoint, self.settings)
+        if self.first_stage.path != CPU:
+            self._rehearse(1, 0)
 
     def __call__(
-        self, points: np.ndarray, stamp_ns: int | None = None, frame_id: str | None = None
+        self,
+        points: np.ndarray,
+        stamp_ns: int | None = None,
+        frame_id: str | None = None,
+        pose: ArrayLike | None = None,
     ) -> Points:
         """Densify a structured array with fields x, y and z, or an (N, 3 or more) float array.
 
+        `pose` is the robot's odometry: the 4×4 pose of the cloud's frame in any fixed frame.
         Raises CloudError or CalibrationError for what is not a sweep of a spinning LiDAR.
         """
-        return self.answer(Sweep.of(points, stamp_ns, frame_id)).points
+        return self.answer(Sweep.of(points, stamp_ns, frame_id, pose)).points
 
     def answer(self, sweep: Sweep) -> Result:
         """Densify by the table in use, and let the result's fit decide whether that stands."""
@@ -115,25 +115,31 @@ class Upsampler:
         return measured_only(points, source.dense_rings_of(points) if source and known else None)
 
     def warm_up(self) -> None:
-        """Compile now what the first sweeps would wait for. A GPU's graphs need a real sweep."""
-        if self.scan_backend == "numba":
-            rehearse(self.checkpoint, self.settings, self._expected)
+        """Compile or load now the loops that the first sweeps would wait for."""
+        self._rehearse(MIN_SWEEPS + 1, MIN_SWEEPS)
 
     def forget(self) -> None:
         """Take the next sweep as unrelated to those before. The table stays while it fits."""
-        self._last, self._renewal, self._memory = None, Renewal(), Memory()
+        self._last, self._renewal, self._memory = None, Renewal(), SweepHistory()
 
     def close(self) -> None:
         """Free the device. Only `pass_through` works afterwards."""
-        self._table, self._memory = None, Memory()
-        self.checkpoint.network.to_empty(device="meta")
-        if self._device.type == "cuda":
-            torch.cuda.empty_cache()
+        self._table, self._memory = None, SweepHistory()
+        self.first_stage.close()
+
+    @property
+    def device(self) -> str:
+        """The one in use, which after a fallback is not the one that was asked for."""
+        return str(self.first_stage.device)
 
     @property
     def scan_backend(self) -> str:
-        """The one in use, which after a fallback is not the one that was asked for."""
-        return self.settings.scan_backend
+        return self.first_stage.scan_backend
+
+    @property
+    def history(self) -> SweepHistory:
+        """What memory holds after the last sweep."""
+        return self._memory
 
     @property
     def calibration(self) -> Calibration | None:
@@ -160,12 +166,27 @@ class Upsampler:
         self.settings = replace(self.settings, min_confidence=value)
 
     @property
+    def memory_sweeps(self) -> int:
+        return self.settings.memory_sweeps
+
+    @memory_sweeps.setter
+    def memory_sweeps(self, value: int) -> None:
+        self.settings = replace(self.settings, memory_sweeps=value)
+
+    @property
     def _source(self) -> Source | None:
-        return table.source if (table := self._table) else None
+        return table.pipeline.source if (table := self._table) else None
 
     @property
     def _expected(self) -> Sensor | None:
         return self._profile or (self._target.thinned() if self._target else None)
+
+    def _rehearse(self, sweeps: int, capacity: int) -> None:
+        sensor, history = made_up_sensor(self._expected), SweepHistory()
+        source = Source.known(sensor.densified(), POINT)
+        pipeline = Pipeline(self.checkpoint, self.first_stage, source)
+        for sweep in made_up_sweeps(sensor, sweeps):
+            history = pipeline(sweep, Settings(memory_sweeps=capacity), history).memory
 
     def _pose_in(self, sweep: Sweep) -> np.ndarray:
         if self.find_pose:
@@ -174,8 +195,8 @@ class Upsampler:
 
     def _remember(self, answered: _Attempt) -> None:
         """Called once for each sweep that is densified, however often it was run."""
-        if answered.table.source is not self._source:
-            sensor = answered.table.source.calibration.sensor
+        if answered.table.pipeline.source is not self._source:
+            sensor = answered.table.pipeline.source.calibration.sensor
             log.info(
                 "calibrated %s: %d beams, %d columns", sensor.name, sensor.beams, sensor.columns
             )
@@ -183,9 +204,9 @@ class Upsampler:
 
     def _attempt(self, sweep: Sweep) -> _Attempt | None:
         table = self._table
-        if table is None or not table.source.may_have_sent(sweep) or not len(sweep.points):
+        if table is None or not table.pipeline.source.may_have_sent(sweep) or not len(sweep.points):
             return None
-        return _Attempt(table, table.densify(sweep, self.min_confidence, self._memory))
+        return _Attempt(table, table.pipeline(sweep, self.settings, self._memory))
 
     def _calibrate(self, sweep: Sweep, old: _Attempt | None) -> tuple[Outcome, _Attempt | None]:
         self.had_to_calibrate = True
@@ -197,8 +218,8 @@ class Upsampler:
 
     def _better_of(self, sweep: Sweep, old: _Attempt | None) -> tuple[Outcome, _Attempt]:
         source = Source.measure(sweep, self._expected, self._target, self._pose_in(sweep))
-        pipeline = Pipeline(self.checkpoint, self.settings, source)
-        fit = pipeline.fit_of(sweep.points)
+        pipeline = Pipeline(self.checkpoint, self.first_stage, source)
+        fit = pipeline.project(sweep.points, self.settings).fit
         if fit.share < MIN_SHARE:
             raise CalibrationError(
                 f"only {fit.share:.0%} of the returns lie on the beams of {source.dense.name}; "
@@ -206,8 +227,10 @@ class Upsampler:
             )
         if old and not is_better(fit, old.result.fit, old.table.was_exact):
             return Outcome.CONFIRMED, old._replace(table=old.table._replace(usual=old.result.fit))
-        table = _Table(source, engine_for(pipeline), fit, fit.is_exact)
-        return Outcome.RENEWED, _Attempt(table, table.densify(sweep, self.min_confidence, Memory()))
+        table = _Table(pipeline, fit, fit.is_exact)
+        return Outcome.RENEWED, _Attempt(
+            table, table.pipeline(sweep, self.settings, SweepHistory())
+        )
 
 
 def _load(sensor: Sensor | str | Path | None) -> Sensor | None:

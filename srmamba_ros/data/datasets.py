@@ -102,10 +102,12 @@ def simulated(sensor: Sensor, count: int, kind: str | None) -> Iterator[tuple[st
 
     columns = sensor.columns or DEFAULT_COLUMNS
     dense = replace(sensor.densified(), columns=columns, pose=np.eye(4))
-    for seed in range(count):
-        points = simulate_sweep(dense, seed, kind)
+
+    def seen_by(own: Sensor, seed: int, is_exact: bool) -> DenseSweep:
+        points = simulate_sweep(own, seed, kind, is_exact)
         points = points[norm(xyz_of(points)) > NEAR_M]
-        yield (
-            f"{kind or 'scene'} {seed}",
-            DenseSweep(points, dense, points["ring"].astype(np.int64)),
-        )
+        return DenseSweep(points, own, points["ring"].astype(np.int64))
+
+    for seed in range(count):
+        exact = seen_by(dense.densified(), seed, is_exact=True)
+        yield f"{kind or 'scene'} {seed}", seen_by(dense, seed, False)._replace(exact=exact)

@@ -27,6 +27,8 @@ class DenseSweep(NamedTuple):
     sensor: Sensor
     beam: NDArray[np.int64]
     """Of each point, from the bottom."""
+    exact: "DenseSweep | None" = None
+    """Of a simulated scene: the same view with four times the beams again, and no noise."""
 
     def thinned(self) -> Points:
         """What a sensor with only beams 0, 4, 8, … would have sent, rings from the bottom."""

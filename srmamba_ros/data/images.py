@@ -23,8 +23,10 @@ def project_dense(sweep: DenseSweep) -> Projection:
 def project_beams(sensor: Sensor, xyz: NDArray[np.float32], beam: NDArray[np.int64]) -> Projection:
     calibration = Calibration(sensor, np.arange(sensor.beams), clockwise=False)
     seeds = torch.ones(len(xyz), dtype=torch.bool)
-    project = Projector(calibration, torch.device("cpu"))
-    return project(torch.from_numpy(xyz).T, torch.from_numpy(beam), seeds)
+    project = Projector(calibration)
+    return project(
+        torch.from_numpy(xyz.T.astype(np.float32, order="C")), torch.from_numpy(beam), seeds
+    )
 
 
 def paper_sensor(sweep: DenseSweep) -> Sensor:

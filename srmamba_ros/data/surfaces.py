@@ -4,11 +4,17 @@ They are its returns, and the lines between returns of neighbouring beams that p
 surface. Returns alone would not do: on a road at 30 m they are metres apart.
 """
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from srmamba_ros.core.cloud.fields import norm
+from srmamba_ros.core.image.projection import RangeImage, points_of
 from srmamba_ros.core.image.tensors import shift_rows
+from srmamba_ros.core.sensor.beams import Sensor
 
+SPACING_M = 0.05
 SAME_RANGE = 0.05
 LEVEL_SLOPE = 0.3
 """In the sensor's frame, so with room for a tilted mount."""
@@ -33,3 +39,15 @@ def surface_lines(xyz: Tensor, range_m: Tensor) -> Tensor:
         miss_m = ((shift_rows(slope, rows) - slope) * run_m).abs()
         is_joined |= is_level & shift_rows(is_level, rows) & (miss_m < SAME_RANGE * height_m)
     return (shift_rows(xyz, 1) - xyz) * is_joined
+
+
+def surface_points(image: RangeImage, sensor: Sensor) -> NDArray[np.float32]:
+    """(N, 3): points along the lines of a dense sweep, close enough together to stand for them."""
+    xyz = points_of(image, sensor)
+    lines = surface_lines(xyz, image.range_m).flatten(1).T.numpy()
+    parts = np.ceil(norm(lines) / SPACING_M).astype(np.int64)
+    inner = (parts - 1).clip(min=0)
+    line = np.repeat(np.arange(len(lines)), inner)
+    step = np.arange(len(line)) - np.repeat(inner.cumsum() - inner, inner) + 1
+    share = (step / parts[line]).astype(np.float32)
+    return xyz.flatten(1).T.numpy()[line] + lines[line] * share[:, None]

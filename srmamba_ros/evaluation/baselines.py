@@ -38,7 +38,7 @@ def _gated_plane(candidates: Candidates) -> Tensor:
     The two beams are on one surface if their ranges are close, or if the line continued from
     either side agrees, as it does on distant ground.
     """
-    lines = candidates.log_range
+    lines = candidates.log_range()
     between = lines[:, LINE_BETWEEN]
     step = (candidates.above.range_m / candidates.below.range_m).log().abs()
     continued = (lines[:, [LINE_FROM_BELOW, LINE_FROM_ABOVE]] - between[:, None]).abs()

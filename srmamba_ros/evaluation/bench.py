@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from srmamba_ros.core.cloud.sweep import Sweep
-from srmamba_ros.core.model.devices import capture, choose_backend, compiled, place_network
+from srmamba_ros.core.model.devices import choose_backend, place_network
+from srmamba_ros.core.model.graphs import capture, compiled
 from srmamba_ros.core.model.network import build_network
 from srmamba_ros.core.model.scan import BACKENDS, load_scan
 from srmamba_ros.core.model.unet import VSSBlock

@@ -30,7 +30,7 @@ class ConfidenceStudy:
         tallies = truth.tallies(output, (confidence >= least for least in THRESHOLDS))
         scores = [tally.overall() for tally in tallies]
         self._curves.append([{name: each[name] for name in CURVE} for each in scores])
-        off_m = truth.distance_m(output.xyz)
+        off_m = truth.off_surface_m(output.xyz)
         decile = (confidence * DECILES).astype(np.int64).clip(max=DECILES - 1)
         for row, weights in enumerate((None, confidence, off_m < SURFACE_M, off_m <= GHOST_M)):
             self._sums[row] += np.bincount(decile, weights, minlength=DECILES)

@@ -5,7 +5,6 @@ from itertools import tee
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from srmamba_ros.core.cloud.provenance import is_predicted
 from srmamba_ros.core.errors import SrmambaError
@@ -15,10 +14,11 @@ from srmamba_ros.core.model.decoding import back_project
 from srmamba_ros.core.upsampler import Upsampler
 from srmamba_ros.data.datasets import Take
 from srmamba_ros.data.drives import Window, windows
+from srmamba_ros.data.images import project_dense
 from srmamba_ros.evaluation.baselines import GATED, INPUT, interpolate
 from srmamba_ros.evaluation.metrics import BAND_M, BANDS, MIN_BAND_POINTS, Xyz, or_nan
 from srmamba_ros.evaluation.scoreboard import MODEL, plain, run_of
-from srmamba_ros.evaluation.witnesses import Verdicts, Witnesses
+from srmamba_ros.evaluation.witnesses import Verdicts, Witnesses, returns_of
 
 LATER_SWEEPS = 10
 MIN_ALIGNED = 5
@@ -118,7 +118,7 @@ class Hindsight:
 
 def _baselines(window: Window) -> dict[str, Xyz]:
     beams = Beams.of(window.first.sweep.sensor.densified())
-    measured = RangeImage(*(plane[None, None] for plane in window.first.view.image))
+    measured = RangeImage(*(plane[None, None] for plane in project_dense(window.first.sweep).image))
     return {
         name: back_project(image, beams)[:, image.range_m > 0].T.numpy()
         for name, image in interpolate(measured, beams).items()
@@ -128,11 +128,10 @@ def _baselines(window: Window) -> dict[str, Xyz]:
 
 def _has_moved(window: Window) -> bool:
     """By travel or by tilting. A turn on the spot leaves each return on its beam."""
-    _, sweep, view, _ = window.first
-    xyz = view.xyz[:, view.image.range_m > 0]
-    poses = torch.cat([torch.eye(4)[None], *(motion.pose for _, motion in window.later)])
-    x, y, z = (poses[:, :3, :3].mT @ (xyz - poses[:, :3, 3:])).unbind(1)
-    elevation_rad = torch.atan2(z, torch.hypot(x, y)).numpy()
+    _, sweep, projected, _ = window.first
+    poses = np.array([np.eye(4), *(motion.pose for _, motion in window.later)], np.float32)
+    seen = poses[:, :3, :3].swapaxes(1, 2) @ (returns_of(projected).T - poses[:, :3, 3:])
+    elevation_rad = np.arctan2(seen[:, 2], np.hypot(seen[:, 0], seen[:, 1]))
     gap_rad = np.median(np.diff(sweep.sensor.elevation_rad))
     return bool(np.mean(np.ptp(elevation_rad, axis=0) > MIN_SHIFT_GAPS * gap_rad) > MIN_SHIFTED)
 

@@ -5,19 +5,26 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import pad
 
 from srmamba_ros.core.cloud.fields import FACTOR, RING_NAMES, TIME_NAMES, Points, find_field, norm
 from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.projection import RangeImage
+from srmamba_ros.core.image.tensors import interleaved
+from srmamba_ros.core.memory.history import SweepHistory
+from srmamba_ros.core.memory.reprojection import DenseRows, reproject
 from srmamba_ros.core.model.decoding import back_project
 from srmamba_ros.core.sensor.beams import Sensor
 from srmamba_ros.core.upsampler import Upsampler
 from srmamba_ros.data.dense import DenseSweep
 from srmamba_ros.data.images import project_beams, project_dense
 from srmamba_ros.data.relabel import EXACT_RAD, stray_rad
+from srmamba_ros.data.surfaces import surface_points
 from srmamba_ros.evaluation.baselines import interpolate
 from srmamba_ros.evaluation.metrics import Output, Tally, Truth, Xyz
 
+ACCUMULATED_SWEEPS = 3
+"""With the present one, they hold four times its points."""
 STRAY_FACTOR = 1.5
 """A motion-compensated sweep strays up to a fifth more from another's cones than from its own."""
 SAME_COLUMNS = 0.02
@@ -32,22 +39,36 @@ class MeasuredTrial:
     def __init__(self, sweep: DenseSweep) -> None:
         self.sweep, self._image = sweep, project_dense(sweep).image
         xyz, given = sweep.local(sweep.points), sweep.beam % FACTOR == 0
-        self.truth = Truth(xyz[given], xyz[~given], self._image.range_m.numpy())
+        if exact := sweep.exact:
+            lines = surface_points(project_dense(exact).image, exact.sensor)
+            surface = np.vstack([exact.local(exact.points), lines])
+        else:
+            surface = surface_points(self._image, sweep.sensor)
+        self.truth = Truth(xyz[given], xyz[~given], self._image.range_m.numpy(), surface)
 
     def baselines(self) -> dict[str, Output]:
         beams = Beams.of(self.sweep.sensor)
         measured = RangeImage(*(plane[None, None, ::FACTOR] for plane in self._image))
-        return {
-            name: self.output_at(back_project(image, beams), image.range_m != 0)
-            for name, image in interpolate(measured, beams).items()
-        }
+        outputs = {}
+        for name, image in interpolate(measured, beams).items():
+            in_gaps = torch.cat([back_project(image, beams)[:, 0], image.range_m])
+            planes = interleaved(pad(in_gaps, (0, 0, 0, 0, 1, 0))).numpy()
+            outputs[name] = self.output_at(planes[:3], planes[3] != 0)
+        return outputs
 
-    def output_at(self, xyz: torch.Tensor, keep: torch.Tensor) -> Output:
-        """The kept ones of new pixels' points, (3, 1, 3, H, W)."""
-        _, above, row, _ = where = keep.nonzero(as_tuple=True)
-        beam = FACTOR * row + above + 1
-        exists = beam < self.sweep.sensor.beams
-        return self._output(xyz.movedim(0, -1)[where][exists].numpy(), beam[exists].numpy())
+    def accumulated(self, history: SweepHistory) -> Output:
+        """The returns of the last sweeps before this one, as memory has registered them."""
+        present, *past = history.sweeps[: 1 + ACCUMULATED_SWEEPS]
+        rows = DenseRows.of(Beams.of(self.sweep.sensor))
+        found = reproject(tuple(past), present.projected.grid, rows)
+        beam = found.row.round().clip(0, self.sweep.sensor.beams - 1).astype(np.int64)
+        return self._output(found.xyz, beam)
+
+    def output_at(self, xyz: Xyz, keep: NDArray[np.bool_]) -> Output:
+        """The kept new points of a dense image (3, 4H, W)."""
+        beam, column = np.nonzero(keep[: self.sweep.sensor.beams])
+        is_new = beam % FACTOR > 0
+        return self._output(xyz[:, beam[is_new], column[is_new]].T, beam[is_new])
 
     def model(self, upsampler: Upsampler) -> Output:
         return self.output_of(densify(upsampler, self.sweep))

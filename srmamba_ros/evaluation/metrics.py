@@ -19,6 +19,7 @@ Sums = dict[str, Floats]
 
 VOXEL_M = 0.1
 GHOST_M = 0.3
+COVERED_M = 0.15
 HANGING_M = 0.1
 """Under the height of a kerb, which `GHOST_M` would pass."""
 BAND_M = 10
@@ -26,7 +27,10 @@ BANDS = 9
 """The last band has no far end."""
 MIN_BAND_POINTS = 100
 """With fewer, a band's score is chance."""
-OF_RETURNS = ("ghosts", "see_through", "hanging", "density", "object_density", "object_ghosts")
+OF_RETURNS = (
+    *("density", "coverage", "off_surface", "ghosts", "see_through", "hanging"),
+    *("object_density", "object_coverage", "object_off_surface", "object_ghosts"),
+)
 
 
 class Output(NamedTuple):
@@ -51,6 +55,12 @@ class Tally(NamedTuple):
     true_points: Floats
     to_truth_m2: Floats
     from_truth_m2: Floats
+    withheld: Floats
+    covered: Floats
+    withheld_objects: Floats
+    covered_objects: Floats
+    off_surface: Floats
+    object_off_surface: Floats
     ghosts: Floats
     see_through: Floats
     hanging: Floats
@@ -88,6 +98,10 @@ class Tally(NamedTuple):
                 "precision": shared / self.voxels,
                 "recall": shared / self.true_voxels,
                 "f1": 2 * shared / (self.voxels + self.true_voxels),
+                "coverage": self.covered / self.withheld,
+                "off_surface": self.off_surface / predicted,
+                "object_coverage": self.covered_objects / self.withheld_objects,
+                "object_off_surface": self.object_off_surface / predicted_objects,
                 "ghosts": self.ghosts / predicted,
                 "see_through": self.see_through / predicted,
                 "hanging": self.hanging / predicted,
@@ -111,25 +125,38 @@ class Truth:
     """A dense sweep, as the points that the methods are given and those withheld from them."""
 
     def __init__(
-        self, measured: Xyz, withheld: Xyz, range_m: Floats, voxels_from_minimum: bool = False
+        self,
+        measured: Xyz,
+        withheld: Xyz,
+        range_m: Floats,
+        surface: Xyz | None = None,
+        voxels_from_minimum: bool = False,
     ) -> None:
-        """`range_m` is its (H, W) image. Voxels start at the origin, or the two clouds' minimum."""
+        """`range_m` is its (H, W) image, and `surface` holds points on its surfaces between returns.
+
+        Voxels start at the origin, or the two clouds' minimum.
+        """
         self.measured, self.withheld, self.range_m = measured, withheld, range_m
         self.xyz = np.vstack([measured, withheld])
         self._voxels_from_minimum = voxels_from_minimum
-        self._tree, self._withheld, self._ground = Tree(self.xyz), Tree(withheld), Ground(self.xyz)
+        self._tree, self._withheld, self.ground = Tree(self.xyz), Tree(withheld), Ground(self.xyz)
         self._to_measured_m = self._withheld.distance_to(Tree(measured))
+        self._surface = Tree(measured[:0] if surface is None else surface)
+        self._is_withheld_object = self.ground.is_object(withheld)
         self._withheld_band = _band_of(norm(withheld))
         self._voxels = _Voxels(self.xyz, np.zeros(3, np.float32))
         self._own_sums = {
             "measured": by_band(norm(measured)),
-            "measured_objects": by_band(norm(measured), self._ground.is_object(measured)),
+            "measured_objects": by_band(norm(measured), self.ground.is_object(measured)),
+            "withheld": _sum_by(self._withheld_band, None),
+            "withheld_objects": _sum_by(self._withheld_band, self._is_withheld_object),
             "true_points": by_band(norm(self.xyz)),
         }
 
-    def distance_m(self, xyz: Xyz) -> Floats:
-        """To the nearest real return."""
-        return Tree(xyz).distance_to(self._tree)
+    def off_surface_m(self, xyz: Xyz) -> Floats:
+        """To the nearest true surface."""
+        points = Tree(xyz)
+        return points.distance_to(self._surface, points.distance_to(self._tree))
 
     def tally(self, output: Output) -> Tally:
         """Points and voxels belong to the band of their own range, and pixels to the real one's."""
@@ -140,16 +167,20 @@ class Truth:
         masks = list(subsets)
         levels = _Levels(np.sum(masks, axis=0, dtype=np.int64), len(masks))
         added = Tree(output.xyz)
+        off_m = added.distance_to(self._tree)
+        # Only a ghost can be off surface.
+        is_off = off_m > GHOST_M
+        is_off[is_off] = ~Tree(output.xyz[is_off]).is_near(self._surface, GHOST_M)
         sums = {
             **self._voxel_sums(output.xyz, levels),
-            **self._point_sums(output, added.distance_to(self._tree), levels),
-            "from_truth_m2": self._missed_m2(output.xyz, added, levels),
+            **self._point_sums(output, off_m, is_off, levels),
+            **self._withheld_sums(output.xyz, added, levels),
         }
         fixed = self._own_sums | self._image_sums(output)
         for subset in range(levels.subsets):
             yield Tally(**fixed, **{name: each[subset] for name, each in sums.items()})
 
-    def _missed_m2(self, xyz: Xyz, whole: Tree, levels: "_Levels") -> Floats:
+    def _withheld_sums(self, xyz: Xyz, whole: Tree, levels: "_Levels") -> Sums:
         """From the smallest subset up, so that each search is only among the points that join."""
         missed_m, sums = self._to_measured_m, []
         for level in range(levels.subsets, 0, -1):
@@ -157,8 +188,11 @@ class Truth:
             missed_m = self._withheld.distance_to(
                 whole if joins.all() else Tree(xyz[joins]), missed_m
             )
-            sums.append(_sum_by(self._withheld_band, missed_m**2))
-        return np.array(sums[::-1])
+            is_covered = missed_m < COVERED_M
+            weights = missed_m**2, is_covered, is_covered & self._is_withheld_object
+            sums.append([_sum_by(self._withheld_band, each) for each in weights])
+        names = "from_truth_m2", "covered", "covered_objects"
+        return dict(zip(names, np.array(sums[::-1]).swapaxes(0, 1), strict=True))
 
     def _image_sums(self, output: Output) -> Sums:
         band = _band_of(np.where(self.range_m > 0, self.range_m, output.range_m)).ravel()
@@ -186,17 +220,19 @@ class Truth:
             "true_voxels": np.tile(by_band(true.range_m), (levels.subsets, 1)),
         }
 
-    def _point_sums(self, output: Output, off_m: Floats, levels: "_Levels") -> Sums:
-        range_m, is_object = norm(output.xyz), self._ground.is_object(output.xyz)
+    def _point_sums(self, output: Output, off_m: Floats, is_off: Mask, levels: "_Levels") -> Sums:
+        range_m, is_object = norm(output.xyz), self.ground.is_object(output.xyz)
         hangs = (output.behind_m < 0) & (off_m > HANGING_M)
         xyz, behind = output.xyz[hangs], output.behind_m[hangs] / range_m[hangs].clip(min=1e-3)
         own_return = xyz * (1 - behind)[:, None]
         is_over = own_return[:, 2] < xyz[:, 2] - HANGING_M
-        hangs[hangs] = is_over & ~self._ground.is_object(own_return)
+        hangs[hangs] = is_over & ~self.ground.is_object(own_return)
         weights: dict[str, Floats | Mask] = {
             "predicted": np.ones_like(off_m),
             "to_truth_m2": off_m**2,
             "ghosts": off_m > GHOST_M,
+            "off_surface": is_off,
+            "object_off_surface": is_object & is_off,
             "see_through": output.behind_m > GHOST_M,
             "hanging": hangs,
             "predicted_objects": is_object,

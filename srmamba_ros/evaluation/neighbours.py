@@ -4,9 +4,12 @@ Scoring is mostly this. Both clouds are cut into small leaves, and all the point
 together, in SIMD, which takes a fraction of the time of SciPy's KD-tree.
 """
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
+
+from srmamba_ros.core.jit import jit
 
 Array = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -46,7 +49,7 @@ class Tree:
         return self.distance_to(other, 1.01 * within_m) < within_m
 
 
-@njit(cache=True)
+@jit
 def _halve(place: Indices) -> Indices:
     """For each node, its first point, its end, and the first of its two halves or 0 for a leaf."""
     nodes = np.empty((2 * len(place) + 1, 3), np.int64)
@@ -68,7 +71,7 @@ def _halve(place: Indices) -> Indices:
     return nodes[:count]
 
 
-@njit(cache=True)
+@jit
 def _boxes_of(xyz: Array, nodes: Indices) -> Array:
     """The low and the high corner of each node, as (nodes, 6)."""
     boxes = np.empty((len(nodes), 6), np.float32)
@@ -84,19 +87,19 @@ def _boxes_of(xyz: Array, nodes: Indices) -> Array:
     return boxes
 
 
-@njit(inline="always")
+@partial(jit, inline="always")
 def _outside(value: float, low: float, high: float) -> float:
     # Numba's `min` and `max` would keep the loops around this from being vectorised.
     inside = value if value > low else low
     return value - (inside if inside < high else high)
 
 
-@njit(inline="always")
+@partial(jit, inline="always")
 def _box(boxes: Array, n: int) -> tuple[float, ...]:
     return boxes[n, 0], boxes[n, 1], boxes[n, 2], boxes[n, 3], boxes[n, 4], boxes[n, 5]
 
 
-@njit(inline="always")
+@partial(jit, inline="always")
 def _to_box_m2(box: tuple[float, ...], x: float, y: float, z: float) -> float:
     dx, dy, dz = (
         _outside(x, box[0], box[3]),
@@ -106,7 +109,7 @@ def _to_box_m2(box: tuple[float, ...], x: float, y: float, z: float) -> float:
     return dx * dx + dy * dy + dz * dz
 
 
-@njit(cache=True, fastmath=True)
+@partial(jit, fastmath=True)
 def _search(
     own: Array, own_nodes: Indices, best_m2: Array, xyz: Array, nodes: Indices, boxes: Array
 ) -> None:

@@ -71,7 +71,7 @@ def compare_raw(upsampler: Upsampler, takes: Iterable[Take], voxel_m: float) -> 
             yield name, sweep
 
     fits = {
-        (first, first + window.length): window.later[-1][1].pose[0].double().numpy()
+        (first, first + window.length): window.later[-1][1].pose
         for first, window in enumerate(windows(tracked(), SPAN))
         if len(window.later) == window.length
     }

@@ -7,11 +7,12 @@ from torch import Tensor
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.projection import RangeImage
-from srmamba_ros.core.model.prediction import predict
+from srmamba_ros.core.image.tensors import by_gap
 from srmamba_ros.core.upsampler import Upsampler
 from srmamba_ros.data.dense import DenseSweep
 from srmamba_ros.data.images import paper_image, paper_sensor
 from srmamba_ros.evaluation.baselines import interpolate
+from srmamba_ros.evaluation.images import densify_image
 from srmamba_ros.evaluation.metrics import Floats, Output, Truth, Xyz
 
 NEAREST_M, FARTHEST_M = 2.0, 80.0
@@ -46,12 +47,10 @@ class PaperTrial:
         return {name: self.output_of(image.range_m) for name, image in images.items()}
 
     def model(self, upsampler: Upsampler) -> Output:
-        device, least = torch.device(upsampler.device), upsampler.min_confidence
-        measured, beams = RangeImage.on_cones(self._rows.to(device)), Beams.of(self._sensor, device)
-        with torch.inference_mode():
-            prediction = predict(upsampler.checkpoint, measured, beams)
-        keep = prediction.kept(least) | (least == 0)
-        return self.output_of(prediction.image.range_m.where(keep, 0.0).float().cpu())
+        measured, least = RangeImage.on_cones(self._rows[0, 0]), upsampler.min_confidence
+        dense, keep = densify_image(upsampler.first_stage, measured, self._sensor, least)
+        range_m = torch.from_numpy(dense.range_m * (keep | (least == 0)))
+        return self.output_of(by_gap(range_m)[None, 1:])
 
     def output_of(self, new_m: Tensor) -> Output:
         """`new_m` is (1, 3, H / 4, W). Pixels with no return stay in the cloud, at the origin."""

@@ -1,6 +1,7 @@
 """Scores the model and the baselines sweep by sweep, and sums the scores up."""
 
 import math
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,15 @@ from srmamba_ros.core.cloud.fields import Points
 from srmamba_ros.core.errors import CalibrationError
 from srmamba_ros.core.upsampler import Upsampler
 from srmamba_ros.data.dense import DenseSweep
+from srmamba_ros.evaluation import objects
+from srmamba_ros.evaluation.baselines import INPUT
 from srmamba_ros.evaluation.confidence import ConfidenceStudy
 from srmamba_ros.evaluation.measured import MeasuredTrial, densify
 from srmamba_ros.evaluation.metrics import BAND_M, BANDS, Output, Tally, Truth, mean_scores
 from srmamba_ros.evaluation.paper import PaperTrial
 
 FORMAT_VERSION = 1
-MODEL = "model"
+MODEL, WITHOUT_MEMORY, ACCUMULATED = "model", "no memory", "accumulated"
 PROTOCOLS: dict[str, type[MeasuredTrial | PaperTrial]] = {
     "measured": MeasuredTrial,
     "paper": PaperTrial,
@@ -39,6 +42,7 @@ class Scoreboard:
         self._sweeps: list[dict[str, Any]] = []
         self._pooled: dict[str, np.ndarray] = {}
         self._not_upsampled: list[str] = []
+        self._object_losses: list[np.ndarray] = []
 
     def add(
         self, name: str, sweep: DenseSweep, stamp_ns: int | None = None, frame_id: str | None = None
@@ -49,16 +53,26 @@ class Scoreboard:
         if isinstance(trial, PaperTrial):
             outputs[MODEL] = trial.model(self.upsampler)
         else:
+            # A copy shares the network and the table, and leaves the memory of the original be.
+            forgetful = copy(self.upsampler)
+            forgetful.memory_sweeps = 0
             cloud = self._densify(name, sweep, stamp_ns, frame_id)
             if self._study:
                 self._study.add(
                     trial.truth, trial.output_of(cloud), trial.added(cloud)["confidence"]
                 )
             kept = cloud["confidence"] >= self.upsampler.min_confidence
-            outputs[MODEL] = trial.output_of(cloud[kept])
-        scores = {}
+            model = trial.output_of(cloud[kept])
+            outputs |= {ACCUMULATED: outputs[INPUT], WITHOUT_MEMORY: model, MODEL: model}
+            if cloud is not _NOTHING_NEW and len(self.upsampler.history.sweeps) > 1:
+                outputs[ACCUMULATED] = trial.accumulated(self.upsampler.history)
+                alone = trial.output_of(densify(forgetful, sweep, stamp_ns, frame_id))
+                outputs[WITHOUT_MEMORY] = alone
+                self._object_losses.append(objects.losses(trial.truth, alone.xyz, model.xyz))
+        scores, distinct = {}, {id(output): output for output in outputs.values()}
+        tallies = {key: trial.truth.tally(output) for key, output in distinct.items()}
         for method, output in outputs.items():
-            tally = trial.truth.tally(output)
+            tally = tallies[id(output)]
             tally = tally._replace(
                 error_m=tally.error_m / trial.MAE_UNIT_M,
                 matched_error_m=tally.matched_error_m / trial.MAE_UNIT_M,
@@ -85,6 +99,10 @@ class Scoreboard:
 
     def summary(self) -> dict[str, Any]:
         """Ready for JSON. Overall scores are means over sweeps; those of a band pool all points."""
+        # Where no sweep had a past, these two would only repeat other methods.
+        left_out = () if self._object_losses else (ACCUMULATED, WITHOUT_MEMORY)
+        pooled = {method: sums for method, sums in self._pooled.items() if method not in left_out}
+        losses = self._object_losses
         return plain(
             {
                 **run_of(self.upsampler),
@@ -93,10 +111,11 @@ class Scoreboard:
                 "not_upsampled": self._not_upsampled,
                 "overall": {
                     method: mean_scores([sweep["scores"][method] for sweep in self._sweeps])
-                    for method in self._pooled
+                    for method in pooled
                 },
                 "bands_from_m": np.arange(BANDS) * BAND_M,
-                "bands": {method: Tally(*sums).by_band() for method, sums in self._pooled.items()},
+                "bands": {method: Tally(*sums).by_band() for method, sums in pooled.items()},
+                "memory_on_objects": objects.summary_of(np.hstack(losses)) if losses else None,
                 "confidence": self._study.summary() if self._study else None,
                 "by_sweep": self._sweeps,
             }

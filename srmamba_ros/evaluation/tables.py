@@ -8,12 +8,19 @@ from rich.console import Console
 from rich.table import Table
 
 from srmamba_ros.evaluation.baselines import GATED
+from srmamba_ros.evaluation.objects import MAX_LOSS
 from srmamba_ros.evaluation.scoreboard import MODEL
 
 Rows = list[list[str]]
 """The first is the heading."""
 
 COLUMNS = {
+    "density": ("Density", "{:.2f}×"),
+    "coverage": ("Coverage", "{:.1%}"),
+    "off_surface": ("Off surface", "{:.2%}"),
+    "object_density": ("Object density", "{:.2f}×"),
+    "object_coverage": ("Object coverage", "{:.1%}"),
+    "object_off_surface": ("Object off surface", "{:.2%}"),
     "iou": ("IoU", "{:.4f}"),
     "cd": ("CD", "{:.4f}"),
     "mae": ("MAE", "{:.4f}"),
@@ -23,8 +30,6 @@ COLUMNS = {
     "ghosts": ("Ghosts", "{:.2%}"),
     "see_through": ("See-through", "{:.2%}"),
     "hanging": ("Hanging", "{:.2%}"),
-    "density": ("Density", "{:.2f}×"),
-    "object_density": ("Object density", "{:.2f}×"),
     "object_ghosts": ("Object ghosts", "{:.2%}"),
     "matched_mae": ("Matched MAE", "{:.4f}"),
     "per_return": ("Per return", "{:.2f}"),
@@ -43,7 +48,7 @@ COLUMNS = {
     "misfit_m": ("Misfit, m", "{:.3f}"),
     "misfit_deg": ("Misfit, °", "{:.3f}"),
 }
-NARROW = ("iou", "cd", "ghosts", "density", "object_density", "object_ghosts")
+NARROW = ("density", "coverage", "off_surface", "object_coverage", "object_off_surface", "iou")
 """As many as fit a terminal."""
 
 
@@ -112,6 +117,12 @@ def describe(summary: Mapping[str, Any]) -> Iterable[str]:
     if is_thinned and beams[0] < 32:
         yield "The gaps here are four times those of the whole sensor, so all methods do worse."
         yield "To score what the node makes of all its beams, use --protocol hindsight on a drive."
+    if cost := summary.get("memory_on_objects"):
+        yield (
+            f"Of {cost['objects']:,} objects, counted in each sweep, memory takes over "
+            f"{MAX_LOSS:.0%} of the right new points off {cost['losing']:,}. The worst loses "
+            f"{cost['worst_loss']:.0%}."
+        )
     if summary["protocol"] == "paper":
         yield "MAE is of range / 80 m. Published figures were measured on other scans."
     for key, cause in (("still", "the sensor hardly moved"), ("unaligned", "alignment failed")):

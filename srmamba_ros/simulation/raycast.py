@@ -6,10 +6,12 @@ azimuth, nearest first, and a ray tries only those of its own bin that span its 
 """
 
 import math
+from functools import partial
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from srmamba_ros.core.jit import jit
 
 Floats = NDArray[np.float64]
 Vector = tuple[float, float, float]
@@ -20,11 +22,10 @@ REFLECTIVITY, GLOSS, OPACITY, DENSITY, ROUGHNESS, BAR_PITCH, BAR_SHARE, COLUMNS 
 
 _BINS = 512
 _LATTICE = np.random.default_rng(0).random((16, 16, 16))
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
-_inlined = njit(cache=True, nogil=True, error_model="numpy", inline="always")
+_inlined = partial(jit, inline="always")
 
 
-@_compiled
+@jit
 def _blotches(x: float, y: float, z: float) -> float:
     """Smooth noise in [0, 1] with features one unit across."""
     i, j, k = math.floor(x), math.floor(y), math.floor(z)
@@ -37,7 +38,7 @@ def _blotches(x: float, y: float, z: float) -> float:
     return total
 
 
-@_compiled
+@jit
 def _chance(key: int) -> float:
     """A uniform number in (0, 1] that depends only on `key`, so that casts repeat exactly."""
     bits = np.uint64(key)
@@ -57,7 +58,7 @@ def ground_height(heights: Floats, cell_m: float, x: float, y: float) -> float:
     return near * (1 - u) + far * u
 
 
-@_compiled
+@jit
 def locate(solids: Floats, eye: Floats, margin_m: float) -> tuple[Floats, Floats]:
     """Each solid's axes (S, 3, 3), and its bounds (S, 5) as seen from within `margin_m` of `eye`.
 
@@ -133,7 +134,7 @@ def _span(solids: Floats, axes: Floats, s: int, o: Vector, d: Vector) -> tuple[f
     return enter, leave, cosine, along_m
 
 
-@_compiled
+@jit
 def _through_leaves(o: Vector, d: Vector, t: float, end: float, density: float, key: int) -> float:
     """Where clumped leaves stop a ray between t and `end`, by Woodcock tracking."""
     for step in range(0, 128, 2):
@@ -164,7 +165,7 @@ def _to_ground(
     return np.inf, 0.0
 
 
-@_compiled
+@jit
 def cast_rays(
     solids: Floats,
     heights: Floats,

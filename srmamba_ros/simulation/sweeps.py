@@ -34,8 +34,10 @@ _SPEED_MPS = 8.0
 _ROOF_M = 1.8
 
 
-def simulate_sweep(sensor: Sensor, seed: int, kind: str | None = None) -> Points:
-    """One sweep of a fresh scene, from a random mount and with a random receiver.
+def simulate_sweep(
+    sensor: Sensor, seed: int, kind: str | None = None, is_exact: bool = False
+) -> Points:
+    """One sweep of a fresh scene, from a random mount and a random or an exact receiver.
 
     `kind` is one of `KINDS`, or None for any. The scene depends on `seed` and `kind` alone.
     """
@@ -46,9 +48,12 @@ def simulate_sweep(sensor: Sensor, seed: int, kind: str | None = None) -> Points
     tilt_rad = math.radians(rng.choices((0.3, 2.0, 12.0), (0.35, 0.5, 0.15))[0])
     angles = mount.any_yaw(), rng.gauss(0, tilt_rad), rng.gauss(0, tilt_rad / 2)
     noise = random_noise(rng)
+    receiver = None if is_exact else noise
     pose = sensor_pose((mount.x, mount.y, mount.z), *angles)
     max_range_m = rng.uniform(60, 150)
-    return scan(mount.scene, sensor, pose, noise, max_range_m=max_range_m, seed=rng.getrandbits(32))
+    return scan(
+        mount.scene, sensor, pose, receiver, max_range_m=max_range_m, seed=rng.getrandbits(32)
+    )
 
 
 def random_mount(rng: random.Random, kind: str | None) -> Place:

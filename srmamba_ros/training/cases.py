@@ -1,79 +1,108 @@
-"""What the second stage learns from: thinned drives, run through memory and the first stage."""
+"""What the second stage learns from: thinned drives, run through the node's own pipeline."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from srmamba_ros.core.cloud.fields import FACTOR
+from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.errors import CloudError
-from srmamba_ros.core.image.candidates import Beams, Candidates
+from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.projection import RangeImage
-from srmamba_ros.core.image.sector import Sector
-from srmamba_ros.core.memory.evidence import STRIDE, Rows, Surface, gather_evidence
-from srmamba_ros.core.memory.motion import pose_of
-from srmamba_ros.core.memory.past import Past
-from srmamba_ros.core.memory.second_stage import Case, case_of
-from srmamba_ros.core.memory.view import View, find_seam_rad
+from srmamba_ros.core.image.tensors import by_gap
+from srmamba_ros.core.memory.history import SweepHistory
+from srmamba_ros.core.memory.refinement import BIN_COLUMNS, LOGIT_FLOOR
 from srmamba_ros.core.model.checkpoint import Checkpoint
-from srmamba_ros.core.model.prediction import estimate
+from srmamba_ros.core.model.decoding import SURFACE_M
+from srmamba_ros.core.model.first_stage import FirstStage
+from srmamba_ros.core.pipeline import Pipeline, Predicted
+from srmamba_ros.core.rehearsal import POINT
 from srmamba_ros.core.sensor.beams import Sensor
 from srmamba_ros.core.settings import Settings
+from srmamba_ros.core.source import Source
 from srmamba_ros.data.datasets import Recorded
 from srmamba_ros.data.dense import DenseSweep
 from srmamba_ros.data.images import project_dense
 from srmamba_ros.data.scans import simulated_drive
 from srmamba_ros.training.batches import Batch, dense_rows
 from srmamba_ros.training.data import can_feed
+from srmamba_ros.training.loss import EVERY, distance_to_surface
 
-CROPS, COLUMNS = 4, 256
+CROPS, COLUMNS = 4, 240
 """Kept of each sweep."""
 DRIVE_SWEEPS = 13
 """A longer drive is taken in pieces, each thinned in its own way."""
 EVERY_SWEEP = 3
 """Consecutive cases would be nearly the same."""
-DISTURBED_SHARE = 0.3
-DISTURBANCE = (4e-4, 4e-4, 1e-3, 0.02, 0.02, 0.008)
-"""Of a poor alignment: about each axis in radians, then along each in metres."""
 
 
-class Lesson(NamedTuple):
-    case: Case
-    candidates: Candidates
+class Case(NamedTuple):
+    """A crop of one sweep. Images are (…, 3, H, W) or (…, 3, H, bins), and 0 where empty."""
+
+    features: Tensor
+    residuals: Tensor
+    """These two are the refiner's input, by bins."""
+    xyz: Tensor
+    range_m: Tensor
+    logit: Tensor
+    """These three are of the first stage's points that may go out."""
     batch: Batch
+    gate_features: Tensor
+    """(GATE_FEATURES, N): of remembered returns from anywhere in the sweep."""
+    is_on_surface: Tensor
+    """(N,)."""
 
 
 class Ladder(NamedTuple):
     """Which of a dense sensor's beams stand for a sparse one and those between."""
 
-    rows: slice
+    beams: np.ndarray
     sensor: Sensor
 
 
-def simulated_lessons(
-    checkpoint: Checkpoint, drives: int, beams: Sequence[int], rng: random.Random
-) -> Iterator[list[Lesson]]:
-    """One list for each sweep that has a past."""
-    for number in range(drives):
-        yield from _lessons(checkpoint, simulated_drive(number, DRIVE_SWEEPS), beams, rng)
+class CaseMaker(NamedTuple):
+    checkpoint: Checkpoint
+    first_stage: FirstStage
+    beams: Sequence[int]
+    """The numbers of measured beams to thin to."""
+    rng: random.Random
 
+    def simulated(self, drives: int) -> Iterator[list[Case]]:
+        """One list for each sweep that has a past."""
+        for number in range(drives):
+            yield from self._of_drive(simulated_drive(number, DRIVE_SWEEPS))
 
-def recorded_lessons(
-    checkpoint: Checkpoint, recorded: Recorded, beams: Sequence[int], rng: random.Random
-) -> Iterator[list[Lesson]]:
-    """Each piece is also thinned from another first beam, which shows it quite other returns."""
-    for piece in _pieces(sweep for _, sweep in recorded):
-        for _ in range(FACTOR):
-            lessons = list(_lessons(checkpoint, piece, beams, rng))
-            if not lessons:  # Its sweeps are not consecutive, or the sensor stood still.
-                break
-            yield from lessons
+    def recorded(self, recorded: Recorded) -> Iterator[list[Case]]:
+        """Each piece is also thinned from other first beams, which shows it quite other returns."""
+        for piece in _pieces(sweep for _, sweep in recorded):
+            for _ in range(2 * FACTOR):
+                cases = list(self._of_drive(piece))
+                if not cases:  # Its sweeps are not consecutive, or the sensor stood still.
+                    break
+                yield from cases
+
+    def _of_drive(self, drive: Sequence[DenseSweep]) -> Iterator[list[Case]]:
+        dense, history = drive[0].sensor, SweepHistory()
+        if (ladder := _ladder(dense, self.beams, self.rng)) is None:
+            return
+        pipeline = Pipeline(self.checkpoint, self.first_stage, Source.known(ladder.sensor, POINT))
+        for index, sweep in enumerate(drive, self.rng.randrange(EVERY_SWEEP)):
+            thinned = _thinned(sweep, ladder)
+            measured = pipeline.project(thinned.points, Settings())
+            if not measured.fit.fitting:
+                return
+            predicted = pipeline.predict(thinned, measured, history, Settings.memory_sweeps)
+            assert predicted.recall is not None
+            history = predicted.recall.history
+            if predicted.for_second_stage and index % EVERY_SWEEP == 0:
+                truth = project_dense(sweep._replace(sensor=dense)).image
+                yield list(_crops(_case(predicted, _batch(truth, ladder)), self.rng))
 
 
 def _pieces(sweeps: Iterable[DenseSweep]) -> Iterator[list[DenseSweep]]:
@@ -96,63 +125,72 @@ def _ladder(dense: Sensor, beams: Sequence[int], rng: random.Random) -> Ladder |
     rows = max(fed) if rng.random() < 0.7 else rng.choice(fed)
     stride = rng.randint(1, max(dense.beams // (FACTOR * rows), 1))
     start = rng.randrange(max(dense.beams - FACTOR * rows * stride, 0) + FACTOR)
-    chosen = slice(start, start + FACTOR * rows * stride, stride)
+    chosen = np.arange(dense.beams)[start : start + FACTOR * rows * stride : stride]
     table = {key: getattr(dense, key)[chosen] for key in ("elevation_rad", "height_m", "phase")}
-    return Ladder(chosen, replace(dense, **table))
+    return Ladder(chosen, replace(dense, pose=np.eye(4), **table))
 
 
-@torch.no_grad()
-def _lessons(
-    checkpoint: Checkpoint, drive: Sequence[DenseSweep], beams: Sequence[int], rng: random.Random
-) -> Iterator[list[Lesson]]:
-    dense, device = drive[0].sensor, next(checkpoint.network.parameters()).device
-    if (ladder := _ladder(dense, beams, rng)) is None:
-        return
-    table, past = Beams.of(ladder.sensor, device), Past(Settings.memory_sweeps)
-    for index, sweep in enumerate(drive, rng.randrange(EVERY_SWEEP)):
-        image = project_dense(sweep._replace(sensor=dense)).image
-        batch = _batch(RangeImage(*(plane[ladder.rows].to(device) for plane in image)), table)
-        measured = RangeImage(*(plane[0, 0] for plane in batch.measured))
-        view = View.of(measured, ladder.sensor.thinned(), find_seam_rad(sweep.points, dense.pose))
-        past = past.aligned_with(view)
-        if past.is_of_use and index % EVERY_SWEEP == 0:
-            yield list(_crops(_lesson(checkpoint, batch, _disturbed(past, rng), view), rng))
-        past = past.with_sweep(view)
+def _thinned(sweep: DenseSweep, ladder: Ladder) -> Sweep:
+    measured = ladder.beams[::FACTOR]
+    given = np.isin(sweep.beam, measured)
+    fields = [*sweep.local(sweep.points[given]).T, measured.searchsorted(sweep.beam[given])]
+    return Sweep(np.asarray(np.rec.fromarrays(fields, dtype=POINT)))
 
 
-def _lesson(checkpoint: Checkpoint, batch: Batch, past: Past, view: View) -> Lesson:
-    first = estimate(checkpoint, batch.measured, batch.beams)
-    surface, whole = Surface.of(first, batch.beams), Sector.whole(first.range_m.shape[-1])
-    evidence = gather_evidence(surface, Rows.of(batch.beams), past.recalled(view, whole), whole)
-    return Lesson(case_of(first, batch.beams, evidence), first.candidates, batch)
-
-
-def _batch(dense: RangeImage, beams: Beams) -> Batch:
-    count = len(dense.range_m)
-    planes = torch.nn.functional.pad(torch.stack(dense), (0, 0, 0, -count % FACTOR))
-    truth = RangeImage(*planes.unflatten(1, (-1, FACTOR)).transpose(1, 2)[:, None])
+def _batch(dense: RangeImage, ladder: Ladder) -> Batch:
+    count = len(ladder.beams)
+    planes = torch.stack(dense)[:, ladder.beams]
+    truth = RangeImage(
+        *by_gap(torch.nn.functional.pad(planes, (0, 0, 0, -count % FACTOR)))[:, None]
+    )
     known = dense_rows(truth.range_m.shape[2], planes.device)[None] < count
-    return Batch(RangeImage(*(plane[:, :1] for plane in truth)), truth, beams, known)
+    measured = RangeImage(*(plane[:, :1] for plane in truth))
+    return Batch(measured, truth, Beams.of(ladder.sensor), known)
 
 
-def _disturbed(past: Past, rng: random.Random) -> Past:
-    if past.motion is None or rng.random() > DISTURBED_SHARE:
-        return past
-    pose = past.motion.pose
-    twists = pose.new_tensor([[rng.gauss(0, size) for size in DISTURBANCE] for _ in pose])
-    return past._replace(motion=past.motion._replace(pose=pose_of(twists) @ pose))
+def _case(predicted: Predicted, batch: Batch) -> Case:
+    dense, _, recall, given = predicted
+    assert recall is not None
+    assert recall.returns is not None
+    assert given is not None
+    (rows, columns), (features, residuals, row, bins) = dense.range_m.shape, given.refiner
+
+    def in_gaps(planes: np.ndarray | Tensor) -> Tensor:
+        return by_gap(torch.as_tensor(planes).clone())[..., 1:, :, :]
+
+    binned = torch.zeros(len(features) + len(residuals), rows, -(-columns // BIN_COLUMNS))
+    binned[:, row, bins] = torch.cat([features, residuals])
+
+    row, column, index, range_m, gate_features = given.remembered
+    placed = np.zeros((4, rows, columns), np.float32)
+    placed[:, row, column] = np.vstack([recall.returns.xyz[index].T, range_m])
+    probed = in_gaps(placed)[:, None, ..., ::EVERY]
+    off_m = distance_to_surface(probed[:3], probed[3].clamp(min=0.1), batch)[0]
+    is_judged = (column % EVERY == 0) & (row < int(batch.known.sum()))
+    row, column = row[is_judged], column[is_judged]
+    return Case(
+        *in_gaps(binned).split([len(features), len(residuals)]),
+        in_gaps(dense.xyz),
+        in_gaps(dense.range_m * given.is_offered),
+        in_gaps(dense.confidence).logit(LOGIT_FLOOR),
+        batch,
+        gate_features[:, is_judged],
+        off_m[row % FACTOR - 1, row // FACTOR, column // EVERY] < SURFACE_M,
+    )
 
 
-def _crops(lesson: Lesson, rng: random.Random) -> Iterator[Lesson]:
-    width, bins = lesson.case.range_m.shape[-1], lesson.case.features.shape[-1]
-    lesson = lesson._replace(candidates=lesson.candidates._replace(log_range=torch.empty(0)))
-
-    def cropped(start: int, planes: Tensor) -> Tensor:
-        stride = {width: 1, bins: STRIDE}.get(planes.shape[-1])
-        if stride is None:
-            return planes
-        return planes[..., start // stride : (start + COLUMNS) // stride].clone()
-
-    for _ in range(CROPS):
-        start = rng.randrange(0, max(width - COLUMNS, 1), STRIDE)
-        yield tree_map_only(Tensor, partial(cropped, start), lesson)
+def _crops(case: Case, rng: random.Random) -> Iterator[Case]:
+    *_, (_, truth, beams, known), gate_features, is_on_surface = case
+    for crop in range(CROPS):
+        start = rng.randrange(0, max(case.range_m.shape[-1] - COLUMNS, 1), BIN_COLUMNS)
+        columns = slice(start, start + COLUMNS)
+        bins = slice(start // BIN_COLUMNS, (start + COLUMNS) // BIN_COLUMNS)
+        range_m, tilt_rad, offset = (plane[..., columns].clone() for plane in truth)
+        own = RangeImage(range_m, tilt_rad, offset + start)
+        yield Case(
+            *(image[..., bins].clone() for image in (case.features, case.residuals)),
+            *(image[..., columns].clone() for image in (case.xyz, case.range_m, case.logit)),
+            Batch(RangeImage(*(plane[:, :1] for plane in own)), own, beams, known),
+            gate_features[:, crop::CROPS],
+            is_on_surface[crop::CROPS],
+        )

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, distributed, nn
 
 from srmamba_ros.core.image.candidates import propose
-from srmamba_ros.core.model.devices import capture, choose_backend, compiled, has_bf16
+from srmamba_ros.core.model.devices import choose_backend, has_bf16
 from srmamba_ros.core.model.features import features_of
+from srmamba_ros.core.model.graphs import capture, compiled
 from srmamba_ros.core.model.network import Network, PaperNetwork
 from srmamba_ros.core.model.prediction import paper_input
 from srmamba_ros.core.model.unet import blocks_of

@@ -1,4 +1,4 @@
-"""What the network is asked to learn: the mixture, and how far to trust its decoded point."""
+"""What the networks are asked to learn: each ray's range, and how far to trust its point."""
 
 import torch
 from torch import Tensor
@@ -74,35 +74,41 @@ def candidate_losses(output: Tensor, candidates: Candidates, batch: Batch) -> Te
     """The two `TERMS`."""
     mixture = Mixture.split(output)
     served = (candidates.has_below | candidates.has_above) & batch.known[:, 1:]
+    log_modes = corrected(candidates.log_range(), mixture.correction)
+    with torch.no_grad():
+        image, _ = place(decode(mixture, candidates), candidates)
+        xyz = back_project(image, batch.beams)
     return torch.stack(
         [
-            _range_loss(mixture, candidates, batch.truth.range_m[:, 1:], served),
-            _confidence_loss(mixture, candidates, batch, served) * CONFIDENCE_WEIGHT,
+            range_loss(log_modes, mixture.weight_logit, mixture.spread, batch, served),
+            confidence_loss(mixture.confidence_logit, xyz, image.range_m, batch, served),
         ]
     )
 
 
-def _range_loss(mixture: Mixture, candidates: Candidates, real_m: Tensor, served: Tensor) -> Tensor:
+def range_loss(
+    log_modes: Tensor, weight_logit: Tensor, raw_spread: Tensor, batch: Batch, served: Tensor
+) -> Tensor:
+    """Of a Laplace mixture over log range, as (B, modes, 3, H, W), on the rays `served`."""
+    real_m = batch.truth.range_m[:, 1:]
     log_real = real_m.clamp(min=0.1).log()[:, None]
-    spread = spread_of(mixture.spread, log_real)
-    miss = (corrected(candidates.log_range, mixture.correction) - log_real).abs()
-    likelihood = (mixture.weight_logit.log_softmax(1) - miss / spread - spread.log()).logsumexp(1)
+    spread, miss = spread_of(raw_spread, log_real), (log_modes - log_real).abs()
+    likelihood = (weight_logit.log_softmax(1) - miss / spread - spread.log()).logsumexp(1)
     # The floor keeps a return that nothing could have foreseen from dominating a step.
     loss = -torch.logaddexp(likelihood, torch.full_like(likelihood, -7.0))
     return _mean(loss, (served & (real_m > 0)) * _importance(real_m))
 
 
-def _confidence_loss(
-    mixture: Mixture, candidates: Candidates, batch: Batch, served: Tensor
+def confidence_loss(
+    logit: Tensor, xyz: Tensor, range_m: Tensor, batch: Batch, served: Tensor
 ) -> Tensor:
-    with torch.no_grad():
-        image, _ = place(decode(mixture, candidates), candidates)
-        range_m = image.range_m[..., ::EVERY].clamp(0.1, 1e3)
-        xyz = back_project(image, batch.beams)[..., ::EVERY]
-        on_surface = distance_to_surface(xyz, range_m, batch) < SURFACE_M
-    logit = mixture.confidence_logit[..., ::EVERY]
-    loss = binary_cross_entropy_with_logits(logit, on_surface.float(), reduction="none")
-    return _mean(loss, served[..., ::EVERY] * _importance(range_m))
+    """Of points (3, B, 3, H, W), which get no gradient."""
+    range_m = range_m.detach()[..., ::EVERY].clamp(0.1, 1e3)
+    on_surface = distance_to_surface(xyz.detach()[..., ::EVERY], range_m, batch) < SURFACE_M
+    loss = binary_cross_entropy_with_logits(
+        logit[..., ::EVERY], on_surface.float(), reduction="none"
+    )
+    return CONFIDENCE_WEIGHT * _mean(loss, served[..., ::EVERY] * _importance(range_m))
 
 
 def _importance(range_m: Tensor) -> Tensor:

@@ -7,26 +7,29 @@ from itertools import chain, islice
 from pathlib import Path
 
 import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from srmamba_ros.core.errors import ConfigurationError
-from srmamba_ros.core.memory.evidence import unbinned
-from srmamba_ros.core.memory.second_stage import corrected
+from srmamba_ros.core.errors import ConfigurationError, SrmambaError
+from srmamba_ros.core.memory.refinement import BIN_COLUMNS, corrections
 from srmamba_ros.core.model.checkpoint import Checkpoint, load_checkpoint
-from srmamba_ros.core.model.devices import choose_backend, on_device
-from srmamba_ros.core.model.refiner import MISSES, Refiner
+from srmamba_ros.core.model.first_stage import FirstStage
+from srmamba_ros.core.model.second_stage import RESIDUALS, Perceptron, new_gate, new_refiner
+from srmamba_ros.core.settings import Settings
 from srmamba_ros.data.datasets import Recorded
-from srmamba_ros.training.cases import Lesson, recorded_lessons, simulated_lessons
+from srmamba_ros.training.cases import Case, CaseMaker
 from srmamba_ros.training.data import parts_of
 from srmamba_ros.training.learner import optimisers_for
-from srmamba_ros.training.loss import candidate_losses
+from srmamba_ros.training.loss import confidence_loss, range_loss
 from srmamba_ros.training.recipe import Recipe
 from srmamba_ros.training.trainer import learning_rate
 
-CROPS_A_STEP = 4
+REFINER_CROPS, GATE_CROPS = 4, 8
+"""In a step."""
 Show = Callable[[float, str], None]
 
 
-def with_refiner(
+def with_second_stage(
     checkpoint: Checkpoint,
     recipe: Recipe,
     paths: Sequence[Path],
@@ -34,50 +37,45 @@ def with_refiner(
     device: torch.device,
     show: Show = lambda done, label: None,
 ) -> Checkpoint:
-    """The checkpoint with its refiner trained further, or with a new one."""
+    """The checkpoint with its refiner and gate trained further, or with new ones, on the host."""
     rng = random.Random(recipe.seed)
     torch.manual_seed(recipe.seed)
-    with on_device(device):
-        choose_backend(checkpoint.network.to(device).eval(), "auto")
-        pools = _gather(checkpoint, recipe, paths, topic, rng, show)
-        # A recipe for tuning is too gentle to teach a refiner from nothing.
-        borrowed = load_checkpoint().refiner if recipe.start_from else None
-        refiner = (checkpoint.refiner or borrowed or Refiner()).to(device).train()
-        for step, loss in enumerate(fit(refiner, list(pools.values()), recipe, rng), 1):
-            show(step / recipe.memory_steps, f"Memory, step {step}, loss {loss:.4f}")
+    first_stage = FirstStage(checkpoint, Settings(device=str(device), half_precision=False))
+    pools = _gather(
+        CaseMaker(checkpoint, first_stage, recipe.beams, rng), recipe, paths, topic, show
+    )
+    # A recipe for tuning is too gentle to teach a network from nothing.
+    fresh = replace(checkpoint, refiner=new_refiner(), gate=new_gate())
+    spare = load_checkpoint() if recipe.start_from else fresh
+    refiner, gate = checkpoint.refiner or spare.refiner, checkpoint.gate or spare.gate
+    assert refiner is not None
+    assert gate is not None
+    for step, loss in enumerate(fit(refiner, gate, list(pools.values()), recipe, rng), 1):
+        show(step / recipe.memory_steps, f"Memory, step {step}, loss {loss:.4f}")
     record = {
         "recipe": asdict(recipe),
         "memory_steps": recipe.memory_steps,
         "memory_crops": {name: len(crops) for name, (crops, _) in pools.items()},
     }
-    return replace(checkpoint, refiner=refiner.eval(), training=checkpoint.training | record)
+    return replace(checkpoint, refiner=refiner, gate=gate, training=checkpoint.training | record)
 
 
 def _gather(
-    checkpoint: Checkpoint,
-    recipe: Recipe,
-    paths: Sequence[Path],
-    topic: str | None,
-    rng: random.Random,
-    show: Show,
-) -> dict[str, tuple[list[Lesson], float]]:
+    maker: CaseMaker, recipe: Recipe, paths: Sequence[Path], topic: str | None, show: Show
+) -> dict[str, tuple[list[Case], float]]:
     """The crops and the weight of the recorded drives, and of the simulated ones."""
     parts = parts_of(recipe, paths).values()
-    recorded = (
-        recorded_lessons(checkpoint, Recorded(files, topic), recipe.beams, rng)
-        for files, _ in parts
-    )
-    simulated = simulated_lessons(checkpoint, recipe.simulated_drives, recipe.beams, rng)
+    recorded = (maker.recorded(Recorded(files, topic)) for files, _ in parts)
     sources = {
         "recorded": (
             chain.from_iterable(islice(each, recipe.memory_cases) for each in recorded),
             sum(weight for _, weight in parts),
         ),
-        "simulated": (simulated, recipe.simulated_weight),
+        "simulated": (maker.simulated(recipe.simulated_drives), recipe.simulated_weight),
     }
     pools = {}
     for name, (cases, weight) in sources.items():
-        crops: list[Lesson] = []
+        crops: list[Case] = []
         for count, case in enumerate(cases, 1):
             crops += case
             show(0, f"Aligning {name} sweep {count}")
@@ -92,30 +90,49 @@ def _gather(
 
 
 def fit(
-    refiner: Refiner, pools: list[tuple[list[Lesson], float]], recipe: Recipe, rng: random.Random
+    refiner: Perceptron,
+    gate: Perceptron,
+    pools: list[tuple[list[Case], float]],
+    recipe: Recipe,
+    rng: random.Random,
 ) -> Iterator[float]:
     """Yields each step's loss."""
-    rate = refiner.out.weight.new_zeros(())
-    optimisers = optimisers_for(refiner, recipe, rate)
+    rate = torch.zeros(())
+    optimisers = [each for net in (refiner, gate) for each in optimisers_for(net, recipe, rate)]
     parts, weights = zip(*pools, strict=True)
     for step in range(recipe.memory_steps):
         rate.fill_(learning_rate(recipe, step / recipe.memory_steps))
-        refiner.zero_grad()
-        lessons = map(rng.choice, rng.choices(parts, weights, k=CROPS_A_STEP))
-        loss = torch.stack([_loss(refiner, lesson) for lesson in lessons]).mean()
+        cases = list(map(rng.choice, rng.choices(parts, weights, k=GATE_CROPS)))
+        loss = torch.stack([_refiner_loss(refiner, case) for case in cases[:REFINER_CROPS]]).mean()
+        loss = loss + _gate_loss(gate, cases)
+        if not loss.isfinite():
+            raise SrmambaError(
+                f"the second stage's loss is not finite at step {step}; lower the recipe's "
+                "learning_rate, and start again in another folder"
+            )
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(refiner.parameters(), 1.0)
+        for network in (refiner, gate):
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         for optimiser in optimisers:
             optimiser.step()
+            optimiser.zero_grad()
         yield loss.item()
 
 
-def _loss(refiner: Refiner, lesson: Lesson) -> torch.Tensor:
+def _refiner_loss(refiner: Perceptron, case: Case) -> Tensor:
     """The first stage's loss, for a mixture whose only mode is the corrected range."""
-    case, candidates, batch = lesson
-    output = refiner(case.features)
-    range_m, logit = corrected(case, output)
-    spread, nothing = unbinned(output[MISSES], logit.shape[-1])[None], torch.zeros_like(logit)
-    mixture = torch.stack([nothing, nothing, spread, logit], dim=1)
-    only = candidates._replace(log_range=range_m.clamp(min=0.05).log()[:, None])
-    return candidate_losses(mixture, only, batch).sum()
+    output = refiner(case.features.flatten(1)).unflatten(1, case.features.shape[1:])
+    binned = torch.stack([*corrections(output, case.residuals), output[RESIDUALS]])
+    per_ray = binned.repeat_interleave(BIN_COLUMNS, -1)[:, None, ..., : case.range_m.shape[-1]]
+    stretch, change, spread = per_ray
+    range_m, served = case.range_m * stretch, (case.range_m > 0) & case.batch.known[:, 1:]
+    log_range = range_m.clamp(min=0.05).log()[:, None]
+    loss = range_loss(log_range, torch.zeros_like(log_range), spread[:, None], case.batch, served)
+    xyz = case.xyz[:, None] * stretch
+    return loss + confidence_loss(case.logit + change, xyz, range_m, case.batch, served)
+
+
+def _gate_loss(gate: Perceptron, cases: list[Case]) -> Tensor:
+    logit = gate(torch.cat([case.gate_features for case in cases], dim=1))[0]
+    on_surface = torch.cat([case.is_on_surface for case in cases]).float()
+    return binary_cross_entropy_with_logits(logit, on_surface, reduction="sum") / max(len(logit), 1)

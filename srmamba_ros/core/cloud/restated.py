@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from srmamba_ros.core.cloud.fields import Points
 
@@ -19,16 +17,16 @@ READINGS = {
 }
 
 
-def _quantity(kind: str, xyz: Tensor) -> Tensor:
+def _quantity(kind: str, xyz: np.ndarray) -> np.ndarray:
     x, y, z = xyz
     if kind == "azimuth":
-        return torch.atan2(y, x)
-    radius = torch.hypot(x, y)
+        return np.arctan2(y, x)
+    radius = np.hypot(x, y)
     if kind == "radius":
         return radius
     if kind == "elevation":
-        return torch.atan2(z, radius)
-    return torch.hypot(radius, z) if kind == "range" else z / torch.hypot(radius, z)
+        return np.arctan2(z, radius)
+    return np.hypot(radius, z) if kind == "range" else z / np.hypot(radius, z)
 
 
 @dataclass(frozen=True)
@@ -43,11 +41,11 @@ class Restated:
     bounds: tuple[int, int] | None
     """Of an integer field."""
 
-    def __call__(self, xyz: Tensor) -> Tensor:
+    def __call__(self, xyz: np.ndarray) -> np.ndarray:
         values = _quantity(self.kind, xyz) * self.unit + self.zero
         if self.kind == "azimuth":
-            values = (values - self.least).remainder(math.tau * abs(self.unit)) + self.least
-        return values if self.bounds is None else values.round().long().clamp(*self.bounds)
+            values = (values - self.least) % (math.tau * abs(self.unit)) + self.least
+        return values if self.bounds is None else values.round().astype(np.int64).clip(*self.bounds)
 
 
 def find_restated(points: Points, xyz: np.ndarray) -> list[Restated]:
@@ -56,7 +54,7 @@ def find_restated(points: Points, xyz: np.ndarray) -> list[Restated]:
     A field that follows none of them is left out, and so is copied like any other.
     """
     every = max(1, len(points) // 2000)
-    sample = torch.from_numpy(xyz[::every].T.astype(np.float64))
+    sample = xyz[::every].T.astype(np.float64)
     found = []
     for name, readings in READINGS.items():
         if name not in (points.dtype.names or ()) or points.dtype[name].shape:
@@ -67,7 +65,7 @@ def find_restated(points: Points, xyz: np.ndarray) -> list[Restated]:
             bounds = (int(np.iinfo(dtype).min), min(int(np.iinfo(dtype).max), 2**62))
         fits = []
         for kind, unit in readings:
-            quantity = _quantity(kind, sample).numpy()
+            quantity = _quantity(kind, sample)
             miss = values / unit - quantity
             if kind == "azimuth":
                 zero = np.angle(np.exp(1j * miss).mean())

@@ -3,16 +3,17 @@
 New pixels are laid out as (B, 3, H, W): the three beams above each of the H measured ones.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from srmamba_ros.core.cloud.fields import FACTOR
-from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.projection import Compensation, RangeImage, compensate
-from srmamba_ros.core.image.tensors import around, gentler, shift_rows
+from srmamba_ros.core.image.tensors import around, shift_rows
 from srmamba_ros.core.sensor.beams import Sensor
 
 NEW_BEAMS = FACTOR - 1
@@ -58,11 +59,6 @@ class Beams(NamedTuple):
         """(B, 1, H, 1)."""
         return shift_rows(torch.ones_like(self.elevation_rad[:, :1]), 1) < 1
 
-    def gaps_rad(self) -> Tensor:
-        """From each beam up to the next, as (B, 4, H, 1)."""
-        rise, gap = self.spacing_rad()
-        return torch.cat([torch.zeros_like(gap), rise, gap], dim=1).diff(dim=1)
-
 
 class Row(NamedTuple):
     """Measured beams, each plane (…, B, 1, H, W). Ranges are smoothed along the beam."""
@@ -80,12 +76,14 @@ class Row(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    log_range: Tensor
-    """(B, CANDIDATES, 3, H, W)."""
+    intersections_m: Tensor
+    """(B, CANDIDATES, 3, H, W): each new ray's range to each guessed surface; negative or not
+    finite where it misses. `log_range` makes ranges of them that are fit for use."""
+    log_below: Tensor
+    log_above: Tensor
+    """(B, 1, H, W): of the ranges of `below` and `above`."""
     offset: Tensor
     """(B, 3, H, W): each new ray's azimuth past its column, in columns."""
-    elevation_rad: Tensor
-    """(B, 3, H, W): each new ray's, tilted as the returns beside it are."""
     below: Row
     above: Row
     """The returns on either side of each gap; one stands in for a missing other."""
@@ -96,34 +94,16 @@ class Candidates(NamedTuple):
     below_z_m: Tensor
     """(B, 1, H, W): the height of the return below, over the middle new beam's origin."""
 
+    def log_range(self, intersections_m: Tensor | None = None) -> Tensor:
+        """Of all the intersections, or of some (B, n, m, H, W), held near the two returns.
 
-def _along_beam(range_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Ranges with their noise averaged out, their relative slope a column, and their roughness."""
-    beside = around(range_m, 3)
-    left, right = torch.stack([beside[2], beside[1], beside[0]]), beside[4:]
-    # The mean of a symmetric pair is unbiased on a slanted surface; it counts if it is near.
-    bend = (left + right) / 2 - range_m
-    weight = (1 - (bend * (0.5 / NOISE_M)).square()).clamp(min=0) * (left * right).sign()
-    smooth = (range_m + (weight * bend).sum(0) / (weight.sum(0) + 0.5)) * range_m.sign()
-    ratios = torch.stack([left[0] / range_m, right[0] / range_m, range_m / smooth])
-    roughness = ratios.log().nan_to_num(0.0, 0.0, 0.0)
-    return smooth, gentler(roughness[1], -roughness[0]).clamp(-0.05, 0.05), roughness
-
-
-def _extremes(range_m: Tensor) -> Tensor:
-    """(2, B, 1, H, W): the nearest and farthest return around each gap."""
-    beside = around(torch.stack([range_m, shift_rows(range_m, 1)]), REACH)
-    nearest = beside.where(beside > 0, torch.inf).amin(0).amin(0)
-    return torch.stack([nearest, beside.amax(0).amax(0)])
-
-
-def _around_gaps(rows: Row) -> tuple[Row, list[Tensor]]:
-    """The two beams below each gap and the two above, stacked from the bottom, and which return."""
-    below = torch.stack(rows)
-    lower, above, higher = (shift_rows(below, step) for step in (-1, 1, 2))
-    returns = [row[0] > 0 for row in (lower, below, above, higher)]
-    below, above = below.where(returns[1], above), above.where(returns[2], below)
-    return Row(*torch.stack([lower, below, above, higher], dim=1)), returns
+        A ray that misses its surface counts as meeting it far away.
+        """
+        range_m = self.intersections_m if intersections_m is None else intersections_m
+        inverse = range_m.reciprocal().nan_to_num_(0.0, 0.0).clamp_(min=1 / FAR_AWAY_M)
+        least = torch.minimum(self.log_below, self.log_above) - MAX_LOG_RATIO
+        most = torch.maximum(self.log_below, self.log_above) + MAX_LOG_RATIO
+        return inverse.log_().neg_().maximum(least[:, None]).minimum(most[:, None])
 
 
 def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candidates:
@@ -133,22 +113,14 @@ def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candida
     a wall at the return below and at the one above; level ground at each; the nearest and the
     farthest return around.
     """
-    return _candidates(*_rows_of(compensate(measured, window), beams), beams)
-
-
-@fused
-def _rows_of(image: RangeImage, beams: Beams) -> tuple[Row, Tensor]:
+    image = compensate(measured, window)
     smooth, slope, roughness = _along_beam(image.range_m)
     elevation = beams.elevation_rad[:, :1] + image.tilt_rad
     height, phase = (plane[:, :1].expand_as(smooth) for plane in (beams.height_m, beams.phase))
     cos, sin = elevation.cos(), elevation.sin()
-    return Row(smooth, image.tilt_rad, image.offset, slope, cos, sin, height, phase), roughness
-
-
-@fused
-def _candidates(rows: Row, roughness: Tensor, beams: Beams) -> Candidates:
-    four, (has_lower, has_below, has_above, has_higher) = _around_gaps(rows)
-    below, above = (Row(*(plane[k] for plane in four)) for k in (1, 2))
+    rows = Row(smooth, image.tilt_rad, image.offset, slope, cos, sin, height, phase)
+    four, returns = _around_gaps(rows)
+    _, below, above, _ = four
 
     # A new ray keeps the jitter in azimuth, and the tilt, of the returns beside it.
     ray_offset = below.offset - below.phase + beams.phase[:, 1:]
@@ -157,29 +129,63 @@ def _candidates(rows: Row, roughness: Tensor, beams: Beams) -> Candidates:
     ray_cos, ray_sin = ray.cos(), ray.sin()
 
     # Slide the neighbours to the ray's azimuth, then meet the ray in that vertical plane.
-    slid = torch.addcmul(four.range_m, four.range_m * four.slope, ray_offset - four.offset)
-    radius = slid * four.cos
-    z = torch.addcmul(four.height_m - beams.height_m[:, 1:], slid, four.sin)
-    across = z * ray_cos - radius * ray_sin
-    lines = (radius[:-1] * z[1:] - radius[1:] * z[:-1]) / (across[1:] - across[:-1])
-    walls, levels = radius[1:3] / ray_cos, z[1:3] / ray_sin
-    defined = torch.stack([has_lower & has_below, has_below & has_above, has_above & has_higher])
-    extremes = _extremes(rows.range_m).expand(-1, -1, NEW_BEAMS, -1, -1)
-    ranges = torch.cat([lines.where(defined, slid[1]), walls, levels, extremes])
-
-    # A ray that misses its line (a negative range, or none) counts as meeting it far away.
-    log_range = ranges.where(ranges > 0, FAR_AWAY_M).clamp(max=FAR_AWAY_M).log()
-    log_below, log_above = four.range_m[1:3].clamp(min=0.05).log()
-    least = torch.minimum(log_below, log_above) - MAX_LOG_RATIO
-    most = torch.maximum(log_below, log_above) + MAX_LOG_RATIO
+    slid = [row.range_m.addcmul(row.range_m * row.slope, ray_offset - row.offset) for row in four]
+    radius = [range_m * row.cos for range_m, row in zip(slid, four, strict=True)]
+    z = [
+        torch.addcmul(row.height_m - beams.height_m[:, 1:], range_m, row.sin)
+        for range_m, row in zip(slid, four, strict=True)
+    ]
+    across = [torch.addcmul(z[k] * ray_cos, radius[k], ray_sin, value=-1) for k in range(4)]
+    lines = []
+    for k in range(3):
+        line = (radius[k] * z[k + 1] - radius[k + 1] * z[k]) / (across[k + 1] - across[k])
+        line = line.nan_to_num_(FAR_AWAY_M, FAR_AWAY_M, FAR_AWAY_M)
+        lines.append(slid[1].lerp(line, returns[k] * returns[k + 1]))
+    walls, levels = [radius[k] / ray_cos for k in (1, 2)], [z[k] / ray_sin for k in (1, 2)]
+    extremes = [each.expand_as(ray) for each in _extremes(smooth)]
     return Candidates(
-        log_range.clamp(least, most).transpose(0, 1),
-        ray_offset,
-        ray,
-        below,
-        above,
-        has_below,
-        has_above,
-        roughness,
-        z[1, :, 1:2],
+        torch.stack([*lines, *walls, *levels, *extremes], dim=1),
+        *(row.range_m.clamp(min=0.05).log() for row in (below, above)),
+        offset=ray_offset,
+        below=below,
+        above=above,
+        has_below=returns[1].bool(),
+        has_above=returns[2].bool(),
+        roughness=roughness,
+        below_z_m=z[1][:, 1:2],
     )
+
+
+def _along_beam(range_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Ranges with their noise averaged out, their relative slope a column, and their roughness."""
+    beside = around(range_m, 3)
+    left, right = torch.stack([beside[2], beside[1], beside[0]]), torch.stack(beside.unbind()[4:])
+    # The mean of a symmetric pair is unbiased on a slanted surface; it counts if it is near.
+    bend = (left + right) / 2 - range_m
+    weight = (1 - (bend * (0.5 / NOISE_M)).square()).clamp(min=0) * (left * right).sign()
+    smooth = (range_m + (weight * bend).sum(0) / (weight.sum(0) + 0.5)) * range_m.sign()
+    ratios = torch.stack([left[0] / range_m, right[0] / range_m, range_m / smooth])
+    # A hole has no ratio. It becomes 1 before the logarithm, which is slow on 0 and NaN.
+    ratios = ratios.nan_to_num_(1.0, 1.0)
+    roughness = (ratios + (1 - ratios.sign())).log()
+    # The gentler of the slopes to either side, or none if they differ in sign: never an edge's.
+    slope = roughness[1].clamp((-roughness[0]).clamp(max=0), (-roughness[0]).clamp(min=0))
+    return smooth, slope.clamp(-0.05, 0.05), roughness
+
+
+def _extremes(range_m: Tensor) -> tuple[Tensor, Tensor]:
+    """The nearest and the farthest return around each gap, each as (B, 1, H, W)."""
+    both = torch.stack([range_m.reciprocal().nan_to_num_(posinf=0.0), range_m])
+    inverse, farthest = reduce(torch.maximum, around(both.maximum(shift_rows(both, 1)), REACH))
+    return inverse.reciprocal(), farthest
+
+
+def _around_gaps(rows: Row) -> tuple[list[Row], list[Tensor]]:
+    """The two beams below each gap and the two above, from the bottom, and 1 where each returns."""
+    padded = pad(torch.stack(rows), (0, 0, 1, 2))
+    height = rows.range_m.shape[-2]
+    lower, below, above, higher = four = [padded[..., k : k + height, :] for k in range(4)]
+    returns = [row[0].sign() for row in four]
+    # With a weight of 0 or 1, `lerp` chooses as `where` does, and several times as fast on a CPU.
+    below, above = above.lerp(below, returns[1]), below.lerp(above, returns[2])
+    return [Row(*row) for row in (lower, below, above, higher)], returns

@@ -1,16 +1,18 @@
 """Where a sweep shows that the floor ends, somewhere between two beams.
 
 No learned confidence can place that edge, and a floor drawn past it would lead a robot over it.
+The floor may lie on either side of the sensor, which may hang upside down, so both are searched.
 """
 
-from typing import NamedTuple
+import math
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
-from srmamba_ros.core.fusion import fused
-from srmamba_ros.core.image.candidates import Beams, Candidates, Row
-from srmamba_ros.core.image.tensors import gentler, shift_rows
+from srmamba_ros.core.cloud.fields import FACTOR
+from srmamba_ros.core.image.dense import DenseImage, Mask
+from srmamba_ros.core.image.vertical import vertical_axis
+from srmamba_ros.core.jit import inlined, jit
 
 DROP_M = 0.06
 """A return this far under the floor shows a drop. A road's own unevenness is just less."""
@@ -19,112 +21,115 @@ OVERHANG_M = 0.03
 LOWER_GROUND = 0.75
 """A point this share of the way down is on the lower ground, if anywhere, and is no floor."""
 STEEPEST = 0.3
-"""Of a floor in the sensor's frame, so a tilted mount included."""
+"""Of a floor, against the level of the rest."""
 CAMBER = 0.05
 """Ground that falls more steeply from gap to gap may be a flight of wide steps."""
+MARGIN = 3
+"""Empty places at each end of a column's returns."""
+
+Place = tuple[float, float]
+"""Out from the sensor and up from it, in the plane of a column. Both are NaN for no point."""
 
 
-class Section(NamedTuple):
-    """Points in the vertical plane of their column."""
-
-    radius_m: Tensor
-    z_m: Tensor
-
-    @classmethod
-    def of(cls, row: Row) -> "Section":
-        return cls(row.range_m * row.cos, torch.addcmul(row.height_m, row.range_m, row.sin))
-
-    def turned(self) -> "Section":
-        """As seen from the far side, looking back at the sensor."""
-        return Section(-self.radius_m, self.z_m)
+def over_drop_off(dense: DenseImage) -> Mask:
+    """(4H, W): the new points that would carry a floor on over lower ground, or over none."""
+    hangs, axis = np.zeros(dense.range_m.shape, bool), vertical_axis(dense)
+    for outwards in (1, -1):
+        _mark_hanging(dense, axis, outwards, hangs)
+    return hangs
 
 
-class _Gaps(NamedTuple):
-    """Each is (B, 1, H, W)."""
+@jit
+def _mark_hanging(dense: DenseImage, axis: NDArray[np.float64], outwards: int, hangs: Mask) -> None:
+    """Walks each column from the floor up. `outwards` is the step from row to row that does so."""
+    rows, columns = hangs.shape
+    beams, first_row = rows // FACTOR, 0 if outwards > 0 else rows - FACTOR
+    returns = np.full((beams + 2 * MARGIN, 2), np.nan)
+    slopes = np.full(beams + 2 * MARGIN, np.nan)  # To the next return, or NaN if that is no floor.
+    for column in range(columns):
+        azimuth = math.tau * column / columns
+        pitch = math.atan2(axis[0] * math.cos(azimuth) + axis[1] * math.sin(azimuth), axis[2])
+        frame = math.cos(pitch), math.sin(pitch), outwards
+        for beam in range(beams):
+            place = _place(dense, first_row + outwards * FACTOR * beam, column, frame)
+            at = MARGIN + beam
+            returns[at, 0], returns[at, 1] = place
+            slope = (place[1] - returns[at - 1, 1]) / (place[0] - returns[at - 1, 0])
+            slopes[at - 1] = slope if abs(slope) < STEEPEST else np.nan
 
-    is_floor: Tensor
-    slope: Tensor
-    """From the return below to the one above, or 0 if that is no floor."""
-    floor_slope: Tensor
-    """Of the floor before the gap."""
-    drops: Tensor
+        has_dropped = False
+        for at in range(MARGIN - 1, MARGIN + beams):
+            near, far = (returns[at, 0], returns[at, 1]), (returns[at + 1, 0], returns[at + 1, 1])
+            if not (near[1] < 0 or far[1] < 0):
+                continue
+            slope = _floor_slope(slopes[at - 2], slopes[at - 1], slopes[at + 1])
+            drops = near[1] < 0 and _depth_m(near, far, slope) > DROP_M
+            has_dropped |= drops
 
+            # At the far side of a hole, it is the far return that lies on the floor.
+            onwards, beyond_m = slopes[at + 1], returns[at + 2, 0]
+            back = _floor_slope(-slopes[at + 2], -onwards, -slopes[at - 1])
+            if has_dropped:  # Past the near edge of one, a low return is no camber.
+                back = max(back, -onwards if onwards > 0 else 0.0)
+            # Where the near edge is too near to be seen, only a level floor beyond shows the hole.
+            is_step = abs(onwards) < CAMBER and not math.isnan(near[0])
+            is_wall = math.isnan(slopes[at]) and math.isnan(onwards) and not math.isnan(beyond_m)
+            climbs = (is_step or (has_dropped and not is_wall)) and far[1] < 0
+            climbs = climbs and _depth_m(_turned(far), _turned(near), back) > DROP_M
 
-def over_drop_off(range_m: Tensor, elevation_rad: Tensor, near: Candidates, beams: Beams) -> Tensor:
-    """Which new points (B, 3, H, W) would carry a floor on over lower ground, or over none."""
-    gaps = _gaps_of(near)
-    so_far = gaps.drops.cumsum(-2, dtype=torch.float32)
-    return _hangs(range_m, elevation_rad, near, beams, gaps, so_far)
-
-
-@fused
-def _gaps_of(near: Candidates) -> _Gaps:
-    below, above = Section.of(near.below), Section.of(near.above)
-    slope = (above.z_m - below.z_m) / (above.radius_m - below.radius_m)
-    is_floor = slope.abs() < STEEPEST
-    slope = slope.where(is_floor, 0.0)
-    floor_slope = _floor_slope(slope, is_floor, 1)
-    drops = _depth_m(below, above, near.has_above, floor_slope) > DROP_M
-    return _Gaps(is_floor, slope, floor_slope, drops & near.has_below)
-
-
-@fused
-def _hangs(
-    range_m: Tensor,
-    elevation_rad: Tensor,
-    near: Candidates,
-    beams: Beams,
-    gaps: _Gaps,
-    so_far: Tensor,
-) -> Tensor:
-    """`so_far` counts the drops up to each gap."""
-    below, above = Section.of(near.below), Section.of(near.above)
-    z_m = torch.addcmul(beams.height_m[:, 1:], range_m, elevation_rad.sin())
-    point = Section(range_m * elevation_rad.cos(), z_m)
-    is_floor, slope, floor_slope, drops = gaps
-    _, outwards = _edge(point, below, above, near.has_above, floor_slope)
-
-    # At the far side of a hole, it is the return above that lies on the floor. Past the near edge
-    # of one, a low return is no camber.
-    has_dropped, onwards = so_far > 0, shift_rows(slope, 1)
-    back = _floor_slope(-slope, is_floor, -1)
-    back = back.maximum(-onwards.clamp(min=0)).where(has_dropped, back)
-    climbs, inwards = _edge(point.turned(), above.turned(), below.turned(), near.has_below, back)
-    # Where the near edge is too near to be seen, only a level floor beyond shows the hole.
-    goes_on = shift_rows(is_floor, 1)
-    is_step = goes_on & near.has_below & (onwards.abs() < CAMBER)
-    is_no_wall = is_floor | goes_on | ~shift_rows(near.has_above, 1)
-    # Lower points are on the face of whatever the step is, such as a low wall.
-    is_high = point.z_m > above.z_m - DROP_M
-    climbs = climbs & near.has_above & (has_dropped & is_no_wall | is_step)
-    return (elevation_rad < 0) & ((drops & outwards) | (climbs & inwards & is_high))
+            for step in range(1, FACTOR if drops or climbs else 0):
+                row = first_row + outwards * (FACTOR * (at - MARGIN) + step)
+                if not 0 <= row < rows:
+                    continue
+                point = _place(dense, row, column, frame)
+                hangs[row, column] |= drops and _carries_on(point, near, far, slope)
+                # Lower points are on the face of whatever the step is, such as a low wall.
+                if climbs and point[1] > far[1] - DROP_M:
+                    turned = _turned(point), _turned(far), _turned(near)
+                    hangs[row, column] |= _carries_on(turned[0], turned[1], turned[2], back)
 
 
-def _floor_slope(slope: Tensor, is_floor: Tensor, step: int) -> Tensor:
-    """How the floor would go on across each gap of (B, 1, H, W), going `step` gaps at a time.
+@inlined
+def _place(dense: DenseImage, row: int, column: int, frame: tuple[float, float, int]) -> Place:
+    if dense.range_m[row, column] == 0:
+        return math.nan, math.nan
+    (cos, sin, up), xyz = frame, dense.xyz
+    radius_m, z_m = (
+        math.sqrt(xyz[0, row, column] ** 2 + xyz[1, row, column] ** 2),
+        xyz[2, row, column],
+    )
+    return radius_m * cos - z_m * sin, up * (radius_m * sin + z_m * cos)
 
-    That is the gentler slope of the last two gaps, so that a step in one is ignored. Where the
-    next gap falls more steeply, the ground is cambered and has no edge.
+
+@inlined
+def _turned(place: Place) -> Place:
+    """As seen from the far side, looking back at the sensor."""
+    return -place[0], place[1]
+
+
+@inlined
+def _floor_slope(before: float, last: float, onwards: float) -> float:
+    """How the floor would go on across a gap, from the slopes of the gaps around it.
+
+    That is the gentler of the last two, so that a step in one is ignored. Where the next gap falls
+    more steeply, the ground is cambered and has no edge.
     """
-    last = shift_rows(slope, -step)
-    before = shift_rows(slope, -2 * step).where(shift_rows(is_floor, -2 * step), last)
-    floor = gentler(last, before)
-    cambered = floor.minimum(shift_rows(slope, step).clamp(min=-CAMBER))
-    return cambered.where(shift_rows(is_floor, step), floor)
+    slope = 0.0 if math.isnan(last) else last
+    if not math.isnan(before):
+        slope = min(max(slope, min(before, 0.0)), max(before, 0.0))
+    return slope if math.isnan(onwards) else min(slope, max(onwards, -CAMBER))
 
 
-def _edge(
-    point: Section, floor: Section, beyond: Section, has_beyond: Tensor, slope: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Whether the return beyond is low or missing, and which points carry the floor towards it."""
-    past_m = point.radius_m - floor.radius_m
-    height_m = point.z_m - floor.z_m - slope * past_m
-    depth_m = _depth_m(floor, beyond, has_beyond, slope)
-    is_level = (height_m < DROP_M + CAMBER * past_m) & (height_m > -LOWER_GROUND * depth_m)
-    return depth_m > DROP_M, (past_m > OVERHANG_M) & is_level
+@inlined
+def _depth_m(edge: Place, place: Place, slope: float) -> float:
+    """Under the floor as that would go on from its last return. No return is endlessly deep."""
+    depth_m = edge[1] - place[1] + slope * (place[0] - edge[0])
+    return math.inf if math.isnan(place[0]) else depth_m
 
 
-def _depth_m(floor: Section, beyond: Section, has_beyond: Tensor, slope: Tensor) -> Tensor:
-    """Of the return beyond, under the floor as that would go on."""
-    depth_m = floor.z_m - beyond.z_m + slope * (beyond.radius_m - floor.radius_m)
-    return depth_m.where(has_beyond, torch.inf)
+@inlined
+def _carries_on(point: Place, edge: Place, beyond: Place, slope: float) -> bool:
+    """Whether a point carries the floor on from its last return, towards the low one beyond."""
+    past_m, depth_m = point[0] - edge[0], _depth_m(edge, point, slope)
+    is_level = -DROP_M - CAMBER * past_m < depth_m < LOWER_GROUND * _depth_m(edge, beyond, slope)
+    return is_level and past_m > OVERHANG_M and point[1] < 0

@@ -1,8 +1,9 @@
 """Counts how a sweep fills its range image, which is what `sensor.fit` judges a table by."""
 
-from torch import Tensor
+import numpy as np
 
 from srmamba_ros.core.image.projection import Projection
+from srmamba_ros.core.sensor.fit import Fit
 
 _STEP_TOLERANCE = 0.08
 """In columns. A Velodyne rounds its azimuths to 0.05, and its spin rates lie 0.1 apart."""
@@ -12,21 +13,21 @@ _BRIGHT_SHARE = 0.25
 """Of the fullest beam's returns. Emptier beams come and go with every tree and lamp post."""
 
 
-def count_fit(present: Tensor, seeds: Tensor, projection: Projection) -> list[Tensor]:
-    """The fields of `Fit`, as int64 scalars on the device. `present` and `seeds` are (N,)."""
-    range_m, tilt_rad, offset = projection.image
+def count_fit(projection: Projection, seeds: int) -> Fit:
+    """`seeds` is the number of returns within the range limits."""
+    range_m, tilt_rad, offset = (plane.numpy() for plane in projection.image)
     filled = range_m > 0
-    is_one_step = (offset - offset.roll(1, 1)).abs() < _STEP_TOLERANCE
-    from_top = filled.sum(1).flip(0)
-    fullest_above = from_top.cummax(0).values
+    is_one_step = np.abs(offset - np.roll(offset, 1, 1)) < _STEP_TOLERANCE
+    from_top = np.count_nonzero(filled, axis=1)[::-1]
+    fullest_above = np.maximum.accumulate(from_top)
     is_dark = from_top < _DARK_SHARE * fullest_above
     is_dark &= fullest_above > _BRIGHT_SHARE * from_top.max()
-    return [
-        present.count_nonzero(),
-        seeds.count_nonzero(),
-        projection.fits.count_nonzero(),
-        (filled & filled.roll(1, 1) & is_one_step).count_nonzero(),
-        (1e6 * tilt_rad.abs().sum() / from_top.sum().clamp(min=1)).long(),
-        from_top.new_full((), len(filled)),
-        is_dark.count_nonzero(),
-    ]
+    return Fit(
+        measured=len(projection.fits),
+        seeds=seeds,
+        fitting=int(projection.fits.count_nonzero()),
+        regular=int(np.count_nonzero(filled & np.roll(filled, 1, 1) & is_one_step)),
+        stray_microrad=int(1e6 * np.abs(tilt_rad).sum() / max(from_top.sum(), 1)),
+        beams=len(filled),
+        dark_beams=int(is_dark.sum()),
+    )

@@ -6,16 +6,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from srmamba_ros.core.fusion import fused
-from srmamba_ros.core.image.tensors import length, pick, sample, shift_columns, shift_rows, wrapped
-from srmamba_ros.core.sensor.beams import Calibration, nearer_gap_rad
+from srmamba_ros.core.image.tensors import pick, shift_columns, shift_rows
+from srmamba_ros.core.sensor.beams import Calibration, Sensor, nearer_gap_rad
 
 Compensation = Literal["1x3", "3x1", "off"]
 
 RING_TOLERANCE_RAD = math.radians(0.5)
 MOTION_M = 0.8
 """How far motion compensation may have moved a return from the cone that its ring names."""
+SAME_RANGE, MIN_MISSES = 1e-4, 16
+"""No surface puts this many returns of several beams this near the farthest range, as a share."""
 
 
 class RangeImage(NamedTuple):
@@ -36,6 +38,7 @@ class RangeImage(NamedTuple):
 
 class Projection(NamedTuple):
     image: RangeImage
+    """(H, W)."""
     source: Tensor
     """(H, W): the index of the point in each pixel; any valid index in a hole."""
     beam: Tensor
@@ -43,92 +46,71 @@ class Projection(NamedTuple):
     pixel: Tensor
     """(N,): each point's place in the flattened image."""
     fits: Tensor
-    """(N,): whether the point is a seed that lies on its beam."""
-
-
-class Cones(NamedTuple):
-    """Each is (cones, 1, 1)."""
-
-    rise: Tensor
-    """For each metre out."""
-    height_m: Tensor
-
-    @classmethod
-    def of(cls, table: Tensor) -> "Cones":
-        """`table` (…, H) starts with each beam's elevation and height."""
-        return cls(table[0, :, None, None].tan(), table[1, :, None, None])
-
-    @classmethod
-    def between(cls, table: Tensor) -> "Cones":
-        """Half way between the beams, so the number under a point is that of its nearest beam."""
-        return cls.of((table[:, 1:] + table[:, :-1]) / 2)
-
-    @fused
-    def under(self, xyz: Tensor) -> Tensor:
-        """How many are under each of (3, S, N)."""
-        return (xyz[2] > torch.addcmul(self.height_m, self.rise, length(xyz[:2]))).float().sum(0)
+    """(N,): whether the point is within the range limits, and lies on its beam."""
 
 
 class Projector:
-    """Projects the sweeps of one calibrated sensor. No shape depends on the data."""
+    """Projects the sweeps of one calibrated sensor, on the host."""
 
-    def __init__(self, calibration: Calibration, device: torch.device) -> None:
+    def __init__(self, calibration: Calibration) -> None:
         sensor, rings = calibration.sensor, calibration.rings
         assert sensor.columns is not None
         self.shape = (sensor.beams, sensor.columns)
         # Under half a gap, so that most of a cloud that has no rings falls between the beams.
         tolerance = 0.3 * nearer_gap_rad(sensor.elevation_rad)
         table = [sensor.elevation_rad, sensor.height_m, sensor.phase, tolerance]
-        self.table = torch.tensor(np.array(table), dtype=torch.float32, device=device)
-        self.between = Cones.between(self.table)
-        self.beam_of_ring = None
+        self._table = torch.tensor(np.array(table), dtype=torch.float32)
+        self._beam_of_ring = None
         if rings is not None:
-            lookup = np.full(rings.max() + 2, -1)
-            lookup[rings] = np.arange(sensor.beams)
-            self.beam_of_ring = torch.tensor(lookup, device=device)
+            self._beam_of_ring = torch.full([rings.max() + 2], -1)
+            self._beam_of_ring[rings] = torch.arange(sensor.beams)
 
     def __call__(self, xyz: Tensor, ring: Tensor | None, seeds: Tensor) -> Projection:
         """`xyz` is (3, N), finite, in the sensor's frame. Only `seeds` (N,) reach the image."""
-        beams, columns = self.shape
-        if self.beam_of_ring is not None and ring is not None:
-            named = pick(self.beam_of_ring, ring.clamp(0, len(self.beam_of_ring) - 1))
+        (beams, columns), (x, y, z) = self.shape, xyz
+        radius = torch.hypot(x, y)
+        if self._beam_of_ring is not None and ring is not None:
+            named = pick(self._beam_of_ring, ring.clamp(0, len(self._beam_of_ring) - 1))
             beam, seeds, is_named = named.clamp(min=0), seeds & (named >= 0) & (ring >= 0), True
         else:
-            beam, is_named = self.between.under(xyz[:, None])[0].long(), False
-        table = self.table[:, None]
-        planes, pixel, fits = _on_beam(xyz[:, None], beam.float(), table, float(columns), is_named)
-        planes, pixel, fits = planes[:, 0], pixel[0].long(), fits[0] & seeds
+            beam, is_named = self._nearest_beam(radius, z), False
+        elevation, height, phase, tolerance = self._table.gather(1, beam.expand(4, -1))
+        range_m, tilt = torch.hypot(radius, z - height), torch.atan2(z - height, radius) - elevation
+        if is_named:
+            tolerance = RING_TOLERANCE_RAD + MOTION_M * elevation.abs() / range_m.clamp(min=4.0)
+        azimuth = torch.atan2(y, x) * (columns / math.tau)
+        column = (azimuth - phase).round()
+        pixel, fits = beam * columns + column.long() % columns, seeds & (tilt.abs() <= tolerance)
 
         # Positive floats order as their bits do, so one minimum finds the nearest and its index.
         hole = 0x7F800000 << 32
-        key = planes[0].view(torch.int32).long() << 32 | torch.arange(len(beam), device=xyz.device)
+        key = range_m.view(torch.int32).long() << 32 | torch.arange(len(beam))
         nearest = key.new_full((beams * columns,), hole).scatter_reduce_(
             0, pixel, key.where(fits, hole), "amin"
         )
         source = nearest & 0xFFFFFFFF
+        planes = pad(torch.stack([range_m, tilt, azimuth - column]), (0, 1))  # There may be none.
         planes = planes.gather(1, source.expand(3, -1))
         image = RangeImage(*planes.where(nearest != hole, 0.0).view(3, beams, columns))
         return Projection(image, source.view(beams, columns), beam, pixel, fits)
 
-
-@fused
-def _on_beam(
-    xyz: Tensor, beam: Tensor, table: Tensor, columns: float, is_named: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """For (3, 1, N): the planes of a `RangeImage`, the flat pixel, and whether it fits."""
-    elevation, height, phase, tolerance = sample(table, torch.zeros_like(xyz[0]), beam)
-    radius, rise = length(xyz[:2]), xyz[2] - height
-    range_m = (radius * radius + rise * rise).sqrt()
-    tilt = torch.atan2(rise, radius) - elevation
-    if is_named:
-        tolerance = RING_TOLERANCE_RAD + MOTION_M * elevation.abs() / range_m.clamp(min=4.0)
-    azimuth = torch.atan2(xyz[1], xyz[0]) * (columns / math.tau)
-    column = (azimuth - phase).round()
-    pixel = beam * columns + wrapped(column, columns)
-    return torch.stack([range_m, tilt, azimuth - column]), pixel, tilt.abs() <= tolerance
+    def _nearest_beam(self, radius_m: Tensor, z_m: Tensor) -> Tensor:
+        """Counts the cones under each point, of those that lie half way between the beams."""
+        elevation, height = (self._table[:2, 1:, None] + self._table[:2, :-1, None]) / 2
+        return (
+            (z_m - torch.addcmul(height, elevation.tan(), radius_m)).sign_().relu_().sum(0).long()
+        )
 
 
-@fused
+def without_misses(image: RangeImage) -> RangeImage:
+    """Some simulators put a ray that hits nothing at their maximum range, which is no surface."""
+    range_m = image.range_m.numpy()
+    is_farthest = range_m > (1 - SAME_RANGE) * range_m.max()
+    if np.count_nonzero(np.count_nonzero(is_farthest, axis=1) >= MIN_MISSES) < 2:
+        return image
+    return RangeImage(*(plane * torch.from_numpy(~is_farthest) for plane in image))
+
+
 def place_on_beams(
     range_m: Tensor, azimuth_rad: Tensor, elevation_rad: Tensor, height_m: Tensor
 ) -> Tensor:
@@ -138,13 +120,20 @@ def place_on_beams(
     return torch.stack([radius * azimuth_rad.cos(), radius * azimuth_rad.sin(), z])
 
 
+def points_of(image: RangeImage, sensor: Sensor) -> Tensor:
+    """The coordinates (3, H, W) of a sensor's image. A hole lies at its beam's origin."""
+    columns, table = image.range_m.shape[1], np.array([sensor.elevation_rad, sensor.height_m])
+    elevation_rad, height_m = torch.from_numpy(table[..., None]).float()
+    azimuth_rad = (torch.arange(columns) + image.offset) * (math.tau / columns)
+    return place_on_beams(image.range_m, azimuth_rad, elevation_rad + image.tilt_rad, height_m)
+
+
 def _neighbours(planes: Tensor, window: Compensation) -> tuple[Tensor, Tensor]:
     if window == "1x3":
         return shift_columns(planes, -1), shift_columns(planes, 1)
     return shift_rows(planes, -1), shift_rows(planes, 1)
 
 
-@fused
 def compensate(image: RangeImage, window: Compensation) -> RangeImage:
     """Fill each hole with the mean of the returns in its window.
 
@@ -155,9 +144,8 @@ def compensate(image: RangeImage, window: Compensation) -> RangeImage:
     planes = torch.stack(image)
     first, second = _neighbours(planes, window)
     same_surface = (first[0] - second[0]).abs() < 0.1 * first[0]
-    nearer = first.where(_first_is_nearer(first[0], second[0]), second)
-    fill = ((first + second) / 2).where(same_surface, nearer)
-    return RangeImage(*planes.where(image.range_m > 0, fill))
+    share = _first_is_nearer(first[0], second[0]).float().masked_fill(same_surface, 0.5)
+    return RangeImage(*planes.lerp(second.lerp(first, share), 1 - image.range_m.sign()))
 
 
 def compensate_sources(range_m: Tensor, source: Tensor, window: Compensation) -> Tensor:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from srmamba_ros.core.image.projection import RangeImage
 
@@ -27,7 +28,7 @@ class Sector(NamedTuple):
 
     @classmethod
     def with_returns(cls, range_m: Tensor) -> "Sector":
-        """All of (H, W) but its widest run of empty columns. It reads the values, on a CPU."""
+        """All of (H, W) but its widest run of empty columns."""
         turn, filled = range_m.shape[1], np.flatnonzero(range_m.amax(0).numpy())
         if not len(filled):
             return cls.whole(turn)
@@ -41,6 +42,12 @@ class Sector(NamedTuple):
         """(…, turn) → (…, width)."""
         part, more = planes[..., self.first :], self.first + self.width - self.turn
         return torch.cat([part, planes[..., :more]], -1) if more > 0 else part[..., : self.width]
+
+    def in_turn(self, planes: Tensor) -> Tensor:
+        """(…, width) → (…, turn), with zeros in the columns that were left out."""
+        if self.width == self.turn:
+            return planes
+        return pad(planes, (0, self.turn - self.width)).roll(self.first, -1)
 
     def image_of(self, image: RangeImage) -> RangeImage:
         """Its offsets make up for the columns left out, so each return keeps its azimuth."""

@@ -1,77 +1,59 @@
-"""The motion between two consecutive sweeps, with no last motion to go by."""
+"""Guesses at the motion between two consecutive sweeps, with no last motion to go by."""
 
-import math
-
-import torch
-from torch import Tensor
+import numpy as np
+from scipy import fft
 
 from srmamba_ros.core.cloud.fields import NEAR_M
-from srmamba_ros.core.image.tensors import shift_rows
-from srmamba_ros.core.memory.alignment import FROM_A_SEARCH, align, samples_of
-from srmamba_ros.core.memory.motion import Motion, pose_of
-from srmamba_ros.core.memory.view import View
+from srmamba_ros.core.image.dense import Floats
+from srmamba_ros.core.memory.geometry import Motion
+from srmamba_ros.core.memory.motion import distance_m, pose_of, rigid
+from srmamba_ros.core.memory.projected import ProjectedSweep
 
 CELLS = 256
-CELL_SHARE = 0.03
+CELL_SHARE, MAX_CELL_M = 0.03, 0.5
 """A cell's side, as a share of the mean range of what stands upright, so that rooms work too."""
-FARTHEST_M = 7.0
+MAX_STEP_M = 7.0
 """30 m/s at 5 Hz, and a little."""
-TURNS_RAD = [math.radians(degrees) for degrees in range(-24, 25, 2)]
-GUESSES = 4
+YAWS_RAD = np.radians(np.arange(-24, 25, 2))
+PEAKS = 4
 """A street repeats itself, and traffic moves with the sensor, so the best match may be wrong."""
 BENT_M = 3.0
-"""The fit finds a shorter travel during one sweep by itself."""
+"""Registration finds a shorter travel during one sweep by itself."""
 
 
-def search(other: View, onto: View) -> Tensor:
-    """The likeliest level poses (GUESSES, 4, 4), by matching maps of what stands upright."""
-    weight, onto_weight = _upright(other), _upright(onto)
-    cell_m = CELL_SHARE * (onto.image.range_m.flatten() @ onto_weight) / onto_weight.sum()
-    cell_m = cell_m.nan_to_num(1.0).clamp(max=0.5)
-    twists = torch.zeros(len(TURNS_RAD), 6, device=weight.device)
-    twists[:, 2] = twists.new_tensor(TURNS_RAD)
-    turned = pose_of(twists)[:, :2, :2] @ other.xyz[:2].flatten(1)
-    maps, onto_map = (
-        torch.fft.rfft2(_from_above(xy / cell_m, each))
-        for xy, each in ((turned, weight), (onto.xyz[None, :2].flatten(2), onto_weight))
-    )
-    matches, turn = torch.fft.irfft2(onto_map * maps.conj()).max(0)
+def guesses(source: ProjectedSweep, onto: ProjectedSweep) -> list[Motion]:
+    """Rest, then the level motions that best correlate the two maps of what stands upright."""
+    found, source_xy, onto_xy = [rigid(np.eye(4))], _upright(source), _upright(onto)
+    if not len(onto_xy):
+        return found
+    cell_m = min(CELL_SHARE * np.abs(onto_xy).mean(), MAX_CELL_M)
+    turned = source_xy * np.exp(1j * YAWS_RAD[:, None]).astype(np.complex64)
+    spectra, spectrum = (fft.rfft2(_from_above(xy / cell_m)) for xy in (turned, onto_xy[None]))
+    correlation = fft.irfft2(spectrum * spectra.conj())
+    best = correlation.max(0)
 
-    shift_m = torch.fft.fftfreq(CELLS, 1 / CELLS, device=weight.device) * cell_m
-    around = torch.stack([matches.roll((i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1)])
-    is_peak = (matches == around.amax(0)) & (torch.hypot(shift_m[:, None], shift_m) < FARTHEST_M)
-    best = (matches * is_peak).flatten().topk(GUESSES).indices
-    found = twists[turn.flatten()[best]]
-    found[:, 3], found[:, 4] = shift_m[best // CELLS], shift_m[best % CELLS]
-    return pose_of(found)
-
-
-def _upright(view: View) -> Tensor:
-    """(H·W,): 1 for a return with another straight above it. Rings on the ground never move."""
-    step = shift_rows(view.xyz, 1) - view.xyz
-    is_return = view.image.range_m > NEAR_M
-    is_steep = torch.hypot(step[0], step[1]) < step[2]
-    return (is_steep & is_return & shift_rows(is_return, 1)).flatten().float()
+    shift_m = fft.fftfreq(CELLS, 1 / CELLS) * cell_m
+    around = np.max([np.roll(best, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1)], 0)
+    x, y = np.nonzero((best == around) & (np.hypot(shift_m[:, None], shift_m) < MAX_STEP_M))
+    for peak in np.argsort(-best[x, y])[:PEAKS]:
+        yaw_rad = YAWS_RAD[correlation[:, x[peak], y[peak]].argmax()]
+        pose = pose_of(np.array([0, 0, yaw_rad, shift_m[x[peak]], shift_m[y[peak]], 0]))
+        # A raw sweep is bent by the whole step, one way or the other as the sensor spins.
+        bends = (0, 1, -1) if distance_m(pose) > BENT_M else (0,)
+        found += [rigid(pose, bend * distance_m(pose)) for bend in bends]
+    return found
 
 
-def _from_above(xy: Tensor, weight: Tensor) -> Tensor:
-    """(S, CELLS, CELLS): which cells hold a point of (S, 2, N). The map wraps around."""
-    cell = xy.round().long().remainder(CELLS)
-    counts = xy.new_zeros(len(xy), CELLS**2)
-    counts.scatter_add_(1, cell[:, 0] * CELLS + cell[:, 1], weight.expand(len(xy), -1))
-    return counts.clamp(max=1).view(-1, CELLS, CELLS)
+def _upright(sweep: ProjectedSweep) -> np.ndarray:
+    """x + iy of the returns with another straight above. Rings on the ground never move."""
+    (x, y, _), (dx, dy, dz) = sweep.xyz[:, :-1], np.diff(sweep.xyz, axis=1)
+    is_return = sweep.range_m > NEAR_M
+    return (x + 1j * y)[(np.hypot(dx, dy) < dz) & is_return[1:] & is_return[:-1]]
 
 
-def search_step(other: View, onto: View) -> Motion | None:
-    """The motion from a sweep to the frame of `onto`, if there is one that fits."""
-    poses = search(other, onto)
-    # A raw sweep is bent by the whole step, one way or the other as the sensor spins.
-    step_m = poses[:, :3, 3].norm(dim=1)
-    is_bent = step_m > BENT_M
-    guesses = Motion.travelling(
-        torch.cat([poses, poses[is_bent], poses[is_bent]]),
-        torch.cat([torch.zeros_like(step_m), step_m[is_bent], -step_m[is_bent]]),
-    )
-    samples = samples_of(other)[:, None].expand(-1, len(guesses.pose), -1)
-    motion, fit, _ = align(samples, guesses, onto, effort=FROM_A_SEARCH)
-    return motion.only([int(fit.argmax())]).as_guess() if fit.any() else None
+def _from_above(xy: np.ndarray) -> Floats:
+    """(S, CELLS, CELLS): which cells hold a point of (S, N). The map wraps around."""
+    maps = np.zeros((len(xy), CELLS, CELLS), np.float32)
+    x, y = (part.round().astype(int) % CELLS for part in (xy.real, xy.imag))
+    maps[np.arange(len(xy))[:, None], x, y] = 1
+    return maps

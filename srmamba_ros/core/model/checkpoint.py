@@ -7,18 +7,20 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch.nn import ModuleDict
 
 from srmamba_ros.core.atomic import staged
 from srmamba_ros.core.errors import ConfigurationError
 from srmamba_ros.core.image.projection import Compensation
 from srmamba_ros.core.model.network import Network, build_network
-from srmamba_ros.core.model.refiner import Refiner
+from srmamba_ros.core.model.second_stage import Perceptron, new_gate, new_refiner
 
-FORMAT_VERSION = 2
-"""Version 1 is the same, without a refiner."""
+FORMAT_VERSION = 3
+"""Version 2 is the same without a gate, and version 1 also without a refiner."""
 SHIPPED = Path(__file__).parent / "weights" / "default.safetensors"
 KEY = "srmamba"
-REFINER = "refiner."
+SECOND_STAGE = {"refiner": new_refiner, "gate": new_gate}
+"""Each is a field of `Checkpoint`, and the prefix of its tensors' names."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class Checkpoint:
     """The hole compensation that the network was trained with, and so is served with."""
     training: dict[str, Any]
     """The recipe, the data and the steps taken."""
-    refiner: Refiner | None = None
-    """The second stage, which uses memory."""
+    refiner: Perceptron | None = None
+    gate: Perceptron | None = None
+    """These two are the second stage, which uses memory."""
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -41,8 +44,9 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "training": checkpoint.training,
     }
     state = checkpoint.network.state_dict()
-    if checkpoint.refiner:
-        state |= checkpoint.refiner.state_dict(prefix=REFINER)
+    for name in SECOND_STAGE:
+        if module := getattr(checkpoint, name):
+            state |= module.state_dict(prefix=f"{name}.")
     tensors = {name: value.contiguous() for name, value in state.items()}
     with staged(path) as draft:
         draft.write_bytes(save(tensors, {KEY: json.dumps(header)}))
@@ -76,17 +80,18 @@ def load_checkpoint(path: str | Path | None = None) -> Checkpoint:
                 f"reads up to {FORMAT_VERSION}; upgrade srmamba_ros"
             )
         network = build_network(header["preset"])
-        second = {k.removeprefix(REFINER): v for k, v in tensors.items() if k.startswith(REFINER)}
-        refiner = Refiner().eval() if second else None
+        stored = {name.partition(".")[0] for name in tensors}
+        second: dict[str, Any] = {
+            name: build().eval() for name, build in SECOND_STAGE.items() if name in stored
+        }
         checkpoint = Checkpoint(
-            network, header["preset"], header["compensation"], header["training"], refiner
+            network, header["preset"], header["compensation"], header["training"], **second
         )
     except (KeyError, TypeError, json.JSONDecodeError) as error:
         raise refusal("are not a checkpoint of this package") from error
     try:
-        network.load_state_dict({k: v for k, v in tensors.items() if not k.startswith(REFINER)})
-        if refiner:
-            refiner.load_state_dict(second)
+        whole = {k if k.partition(".")[0] in second else f"first.{k}": tensors[k] for k in tensors}
+        ModuleDict({"first": network, **second}).load_state_dict(whole)
     except RuntimeError as error:
         raise refusal(f"do not fit their preset, {checkpoint.preset}") from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):

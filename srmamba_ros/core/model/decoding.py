@@ -5,7 +5,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import CANDIDATES, Beams, Candidates
 from srmamba_ros.core.image.projection import RangeImage, place_on_beams
 
@@ -40,24 +39,26 @@ def spread_of(raw: Tensor, log_range: Tensor) -> Tensor:
     return (raw.clamp(max=5.0) - 4.0).exp() + 0.01 * (-log_range).exp()
 
 
-@fused
 def decode(mixture: Mixture, candidates: Candidates) -> Tensor:
     """The range of the likeliest mode. At an edge the mean would lie between two surfaces."""
     # Modes narrower than about 1 % of the range count as equally sharp.
-    score = mixture.weight_logit - 0.5 * mixture.spread.clamp(min=-0.5)
-    modes = corrected(candidates.log_range, mixture.correction.float())
-    return modes.where(score >= score.amax(1, keepdim=True), torch.inf).amin(1).exp()
+    score = mixture.weight_logit.sub(mixture.spread.clamp(min=-0.5), alpha=0.5)
+    # This is `argmax`, which on a CPU would take longer than the whole U-Net.
+    is_best = score.sub_(score.amax(1, keepdim=True)).sign_().add_(1)
+    numbers = torch.arange(score.shape[1], dtype=score.dtype, device=score.device)
+    best = is_best.mul_(numbers.view(-1, 1, 1, 1)).amax(1, keepdim=True).long()
+    log_range = candidates.log_range(candidates.intersections_m.gather(1, best))
+    return corrected(log_range, mixture.correction.gather(1, best).float())[:, 0].exp()
 
 
-@fused
 def place(range_m: Tensor, candidates: Candidates) -> tuple[RangeImage, Tensor]:
-    """New ranges (B, 3, H, W) with their directions, and whether each extends the return above."""
+    """New ranges (B, 3, H, W) with their directions, and 1 where one extends the return above."""
     # Motion compensation tilts a return in proportion to its inverse range.
     below, above = candidates.below, candidates.above
     share = (1 - below.range_m / range_m) / (1 - below.range_m / above.range_m)
     share = share.nan_to_num(0.0).clamp(0, 1)
     tilt = torch.lerp(below.tilt_rad, above.tilt_rad, share)
-    from_above = ((share > 0.5) & candidates.has_above) | ~candidates.has_below
+    from_above = (share.round() * candidates.has_above).maximum(1 - candidates.has_below.float())
     return RangeImage(range_m, tilt, candidates.offset), from_above
 
 

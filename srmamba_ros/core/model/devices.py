@@ -1,10 +1,9 @@
-"""Where and how the network runs: the device, precision, scan back end, compilation and graphs."""
+"""Where and how the network runs: the device, the precision and the scan back end."""
 
 import logging
-from collections.abc import Callable
+import os
 from copy import deepcopy
-from functools import cache
-from typing import TypeVar
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -15,29 +14,40 @@ from srmamba_ros.core.model.scan import BACKENDS, backends_from
 from srmamba_ros.core.model.unet import blocks_of, use_scan
 
 log = logging.getLogger("srmamba_ros")
-Output = TypeVar("Output")
+GPU_FILES = (Path("/dev/nvidiactl"), Path("/dev/nvhost-gpu"), Path("/dev/nvgpu"))
+"""NVIDIA's driver makes one of these: the first on a PC, the others on a Jetson."""
 TOLERANCES = {torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 5e-2}
 """How far a faster way to run the network may be from the reference, as a share of its output."""
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        try:
-            return choose_device("cuda" if torch.cuda.is_available() else "cpu")
-        except ConfigurationError as error:
-            log.warning("running on the CPU, which is far slower, because %s", error)
-            return torch.device("cpu")
+    return find_device(name)[0]
+
+
+def find_device(name: str) -> tuple[torch.device, str]:
+    """The device, and why `auto` could not take this machine's GPU, if it has one."""
+    if name != "auto":
+        return _named_device(name), ""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    has_gpu = torch.cuda.is_available() or (any(map(Path.exists, GPU_FILES)) and not is_hidden)
+    try:
+        return _named_device("cuda" if has_gpu else "cpu"), ""
+    except ConfigurationError as error:
+        cause = f"this machine has an NVIDIA GPU, but {error}"
+        log.warning("running on the CPU, which is far slower, because %s", cause)
+        return torch.device("cpu"), cause
+
+
+def _named_device(name: str) -> torch.device:
     kind, colon, index = name.partition(":")
     if kind not in BACKENDS or (colon and not index.isdigit()):
         raise ConfigurationError(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
     if kind == "cpu":
         return torch.device("cpu")
-    if int(index or 0) >= torch.cuda.device_count() or not torch.cuda.is_available():
-        raise ConfigurationError(
-            f"device {name!r} is not available: PyTorch {torch.__version__} sees "
-            f"{torch.cuda.device_count()} CUDA devices; use cpu or auto, or install a CUDA build "
-            "of PyTorch and an NVIDIA driver"
-        )
+    if not torch.cuda.is_available():
+        raise ConfigurationError(f"device {name!r} is not available: {_why_no_cuda()}")
+    if int(index or 0) >= (count := torch.cuda.device_count()):
+        raise ConfigurationError(f"device {name!r} is not available: PyTorch sees {count} GPUs")
     device = torch.device("cuda", int(index or 0))
     try:
         torch.ones(1, device=device).add(1).item()
@@ -49,11 +59,25 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def _why_no_cuda() -> str:
+    if torch.version.cuda is None:
+        return (
+            f"PyTorch {torch.__version__} is built without CUDA; install a CUDA build, on a "
+            "Jetson the one for its JetPack, or set device to cpu"
+        )
+    return (
+        f"PyTorch {torch.__version__} needs a driver for CUDA {torch.version.cuda}, and finds "
+        "none; update the NVIDIA driver (CUDA 13 needs 580 or later), install a PyTorch for the "
+        "CUDA version that nvidia-smi shows, or set device to cpu"
+    )
+
+
 def has_bf16(device: torch.device) -> bool:
     """Whether the device computes in bf16 itself. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.cpu._is_avx512_bf16_supported()
+    # JetPack's PyTorch lacks this function, as its processors lack AVX-512.
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 def halve(network: Network, dtype: torch.dtype = torch.float16) -> None:
@@ -120,24 +144,3 @@ def choose_backend(network: Network, first: str) -> str:
 def on_device(device: torch.device) -> torch.cuda.device:
     """A context in which kernels launch on `device`. It does nothing for the CPU."""
     return torch.cuda.device(device.index if device.type == "cuda" else -1)
-
-
-@cache
-def _capture_stream(index: int) -> torch.cuda.Stream:
-    """One for each device, because cuBLAS keeps a workspace for every stream that it has seen."""
-    return torch.cuda.Stream(index)
-
-
-def capture(work: Callable[[], Output]) -> tuple[torch.cuda.CUDAGraph, Output]:
-    """`work` as a CUDA graph, and the tensors that each replay overwrites."""
-    stream, graph = _capture_stream(torch.cuda.current_device()), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        work()  # Compiles kernels and picks algorithms, which a capture must not do.
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        return graph, work()
-
-
-def compiled(work: Callable[..., Output]) -> Callable[..., Output]:
-    """`work` with its many small operations fused, for the shapes that it is called with."""
-    return torch.compile(work, dynamic=False)

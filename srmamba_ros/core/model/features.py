@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from srmamba_ros.core.fusion import fused
 from srmamba_ros.core.image.candidates import Beams, Candidates
 from srmamba_ros.core.image.projection import RangeImage
 
@@ -12,28 +11,21 @@ FEATURES = 24
 
 def squash(log_ratio: Tensor) -> Tensor:
     """Keeps both millimetres of noise and tens of metres of occlusion within about ±2."""
-    return (0.3 * (1 + 400 * log_ratio.abs()).log()).copysign(log_ratio)
+    return log_ratio.abs().mul_(400).add_(1).log_().mul_(0.3).mul_(log_ratio.sign())
 
 
 def features_of(measured: RangeImage, beams: Beams, candidates: Candidates) -> Tensor:
-    """(B, H, W, FEATURES), for the gap above each measured pixel."""
-    return _planes(measured, beams, candidates).permute(1, 2, 3, 0)
-
-
-@fused
-def _planes(measured: RangeImage, beams: Beams, candidates: Candidates) -> Tensor:
-    """Constants centre and scale."""
-    below, above = candidates.below, candidates.above
-    log_below, log_above = (row.range_m.clamp(min=0.05).log() for row in (below, above))
-    seen = candidates.has_below | candidates.has_above
+    """(B, H, W, FEATURES), for the gap above each measured pixel. Constants centre and scale."""
+    log_below = candidates.log_below
+    seen = (candidates.has_below | candidates.has_above).float()
     rise, gap = beams.spacing_rad()
 
     # The middle new beam's candidates, each against the line between the two neighbours.
-    middle = candidates.log_range.transpose(0, 1)[:, :, 1:2]
-    ratios = [middle[:1] - middle[1], middle[2:] - middle[1]]
-    ratios += [candidates.roughness, (log_above - log_below)[None]]
+    middle = candidates.log_range(candidates.intersections_m[:, :, 1:2])[:, :, 0]
+    ratios = [middle[:, :1] - middle[:, 1:2], middle[:, 2:] - middle[:, 1:2]]
+    ratios += [*candidates.roughness, candidates.log_above - log_below]
     context = [
-        measured.range_m > 0,
+        measured.range_m.sign(),
         candidates.has_below,
         candidates.has_above,
         beams.is_top(),
@@ -44,7 +36,8 @@ def _planes(measured: RangeImage, beams: Beams, candidates: Candidates) -> Tenso
         beams.column_rad.log() + 5.4,
         (rise[:, :1] / gap - 0.25) * 8,
         (rise[:, 2:] / gap - 0.75) * 8,
-        (candidates.offset[:, 1:2] - below.offset) * seen,
+        (candidates.offset[:, 1:2] - candidates.below.offset) * seen,
     ]
-    planes = torch.stack([plane.float().expand_as(log_below) for plane in context])
-    return torch.cat([squash(torch.cat(ratios)) * seen, planes])[:, :, 0]
+    planes = [squash(torch.cat(ratios, dim=1)).mul_(seen)]
+    planes += [plane.float().expand_as(log_below) for plane in context]
+    return torch.cat(planes, dim=1).permute(0, 2, 3, 1)

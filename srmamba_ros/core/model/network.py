@@ -61,14 +61,18 @@ class CandidateNetwork(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         batch, height, width, _ = features.shape
-        wrapped = wrap_columns(features, self.MARGIN, self.MARGIN + -width % self.patch)
-        fine = self.stem(wrapped.to(self.out.weight.dtype)).relu_()
+        wrapped = wrap_columns(
+            features.to(self.out.weight.dtype, memory_format=torch.contiguous_format),
+            self.MARGIN,
+            self.MARGIN + -width % self.patch,
+        )
+        fine = self.stem(wrapped).relu_()
         fine = fine + pixel_shuffle(self.expand(self.unet(self.embed(fine))), 1, self.patch)
         fine = self.mix(fine).relu_() + fine
         hidden = self.refine(self.hidden(fine).relu_()).relu_().flatten(0, 1)
         # Channels first in each row, so that decoding works on whole runs of columns.
         weight = self.out.weight.expand(len(hidden), -1, -1)
-        out = torch.baddbmm(self.out.bias[:, None], weight, hidden.mT)
+        out = torch.bmm(weight, hidden.mT).add_(self.out.bias[:, None].to(hidden.dtype))
         out = out[..., self.MARGIN : self.MARGIN + width]
         return out.view(batch, height, -1, NEW_BEAMS, width).permute(0, 2, 3, 1, 4)
 

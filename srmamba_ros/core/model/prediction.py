@@ -1,87 +1,43 @@
-"""A measured range image to the three new beams above each of its rows, by any preset."""
+"""The first stage: from a measured range image to a point on each new ray, by any preset.
 
-from collections.abc import Callable
-from typing import NamedTuple
+No shape depends on the data and no value is read back, so it can be captured as a CUDA graph.
+"""
 
 import torch
 from torch import Tensor
 
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.candidates import Beams, Candidates, propose
-from srmamba_ros.core.image.dropoffs import over_drop_off
-from srmamba_ros.core.image.haze import in_haze
 from srmamba_ros.core.image.projection import Compensation, RangeImage, compensate
-from srmamba_ros.core.model.checkpoint import Checkpoint
-from srmamba_ros.core.model.decoding import Mixture, decode, place
+from srmamba_ros.core.model.decoding import Mixture, back_project, decode, place
 from srmamba_ros.core.model.features import features_of
-from srmamba_ros.core.model.network import PAPER_RANGE_M, PaperNetwork
+from srmamba_ros.core.model.network import PAPER_RANGE_M, Network, PaperNetwork
 
 AGREEMENT_M = 0.3
 
 
-class Estimate(NamedTuple):
-    """What is believed of each new ray, as (B, 3, H, W) or broadcasting to it."""
-
-    range_m: Tensor
-    confidence: Tensor
-    is_possible: Tensor
-    """The ray has a measured neighbour, below or above, and nothing refutes its point."""
-    candidates: Candidates
-
-
-class Prediction(NamedTuple):
-    """Each is (B, 3, H, W), or broadcasts to it."""
-
-    image: RangeImage
-    confidence: Tensor
-    is_offered: Tensor
-    """The point is possible, over no drop-off, and in no haze."""
-    from_above: Tensor
-    """The point extends the return above it rather than the one below."""
-    candidates: Candidates
-
-    def kept(self, min_confidence: Tensor | float) -> Tensor:
-        """Which points go out. Only a measured return is certain, so 1 keeps none."""
-        return self.is_offered & (self.confidence >= min_confidence) & (min_confidence < 1)
-
-
-def predict(checkpoint: Checkpoint, measured: RangeImage, beams: Beams) -> Prediction:
-    """`measured` is (B, 1, H, W)."""
-    return prediction_of(estimate(checkpoint, measured, beams), beams)
-
-
-def estimate(
-    checkpoint: Checkpoint,
-    measured: RangeImage,
-    beams: Beams,
-    done: Callable[[str], None] = lambda _: None,
-) -> Estimate:
-    """The first stage. `done` is told as each step ends."""
-    network = checkpoint.network
-    candidates = propose(measured, beams, checkpoint.compensation)
+def predict(network: Network, window: Compensation, measured: RangeImage, beams: Beams) -> Tensor:
+    """From an image (1, 1, H, W) to the fields of its `DenseImage`, stacked as (6, 4H, W)."""
+    candidates = propose(measured, beams, window)
     if isinstance(network, PaperNetwork):
-        done("candidates")
-        output = network(paper_input(measured, checkpoint.compensation).to(network.out.weight))
+        output = network(paper_input(measured, window).to(network.out.weight))
         rows = output[:, 0].unflatten(1, (-1, FACTOR)).transpose(1, 2)[:, 1:]
-        range_m = rows.float().expm1() * PAPER_RANGE_M
+        range_m = (rows.float().expm1() * PAPER_RANGE_M).clamp(min=0)
         confidence = _agreement(range_m, candidates)
     else:
-        features = features_of(measured, beams, candidates)
-        done("candidates")
-        mixture = Mixture.split(network(features))
+        mixture = Mixture.split(network(features_of(measured, beams, candidates)))
         range_m = decode(mixture, candidates)
         confidence = mixture.confidence_logit.float().sigmoid()
-    done("network")
-    return Estimate(range_m, confidence, candidates.has_below | candidates.has_above, candidates)
-
-
-def prediction_of(new: Estimate, beams: Beams) -> Prediction:
-    """Gives the new ranges their directions, and says which may go out."""
-    image, from_above = place(new.range_m, new.candidates)
-    elevation_rad = beams.elevation_rad[:, 1:] + image.tilt_rad
-    may_hang = over_drop_off(new.range_m, elevation_rad, new.candidates, beams)
-    is_offered = new.is_possible & ~(may_hang | in_haze(new.range_m, new.candidates))
-    return Prediction(image, new.confidence, is_offered, from_above, new.candidates)
+    new, from_above = place(range_m, candidates)
+    below, has_below = candidates.below, candidates.has_below.float()
+    image = RangeImage(
+        torch.cat([below.range_m * has_below, new.range_m * below.range_m.sign()], dim=1),
+        torch.cat([below.tilt_rad, new.tilt_rad], dim=1),
+        torch.cat([below.offset, new.offset], dim=1),
+    )
+    planes = [*back_project(image, beams), image.range_m, torch.cat([has_below, confidence], dim=1)]
+    planes.append(torch.cat([torch.zeros_like(has_below), from_above], dim=1))
+    return torch.cat([plane.transpose(1, 2) for plane in planes]).flatten(1, 2)
 
 
 def paper_input(measured: RangeImage, window: Compensation) -> Tensor:
@@ -93,6 +49,6 @@ def _agreement(range_m: Tensor, candidates: Candidates) -> Tensor:
 
     The line between the two neighbours does not count: across an edge it runs through the air.
     """
-    ranges = candidates.log_range.exp()
+    ranges = candidates.log_range().exp()
     suggested = torch.cat([ranges[:, :1], ranges[:, 2:7]], dim=1)
     return torch.exp(-(suggested - range_m[:, None]).abs().amin(1) / AGREEMENT_M)

@@ -1,19 +1,21 @@
 """The scan on the CPU: sequential along each direction, vectorised across channels."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numba import float32, int32, njit, prange
+from numba import float32, int32
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
-from srmamba_ros.core.fusion.threads import follow_torch
+from srmamba_ros.core.jit import jit
 from srmamba_ros.core.model.scan import fused
+from srmamba_ros.core.threads import in_parallel
 
 Array = NDArray[np.float32]
-OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "cache": True, "nogil": True}
+_loop, _inlined = partial(jit, fastmath=True), partial(jit, fastmath=True, inline="always")
 BLOCK = 64
 """Pixels whose Δ is worked out in one flat loop, in buffers that stay in the L1 cache."""
 
@@ -26,7 +28,7 @@ def _float_from_bits(_context: Any, _bits: Any) -> Any:
     return float32(int32), build
 
 
-@njit(inline="always", **OPTIONS)
+@_inlined
 def _exp_negative(x: Any) -> Any:
     """exp(−x) for x ≥ 0, to 3e-6. LLVM cannot vectorise a call to libm."""
     power = min(x, float32(40)) * float32(-1.4426950409)
@@ -38,7 +40,7 @@ def _exp_negative(x: Any) -> Any:
     return series * _float_from_bits(bits)  # type: ignore[call-arg]
 
 
-@njit(inline="always", **OPTIONS)
+@_inlined
 def _softplus(x: Any) -> Any:
     """max(x, 0) + log(1 + e) with e = exp(−|x|), the logarithm as 2·atanh(e / (2 + e))."""
     e = _exp_negative(abs(x))
@@ -48,7 +50,7 @@ def _softplus(x: Any) -> Any:
     return max(x, float32(0)) + s * (float32(2) + q * (float32(2 / 3) + q * tail))
 
 
-@njit(**OPTIONS)
+@_loop
 def _scan_order(direction: int, height: int, width: int) -> NDArray[np.int64]:
     pixels = np.arange(height * width)
     if direction % 2:
@@ -56,7 +58,7 @@ def _scan_order(direction: int, height: int, width: int) -> NDArray[np.int64]:
     return pixels[::-1].copy() if direction >= 2 else pixels
 
 
-@njit(**OPTIONS)
+@_loop
 def _discretise(
     projected: Array, pixels: NDArray[np.int64], direction: int, dt_proj: Array, dt_bias: Array,
     rates: Array, delta: Array, decay: Array,
@@ -78,7 +80,7 @@ def _discretise(
         flat_decay[i] = _exp_negative(flat_delta[i] * flat_rates[i])
 
 
-@njit(**OPTIONS)
+@_loop
 def _repeated(row: Array, times: int) -> Array:
     rows = np.empty((times, len(row)), np.float32)
     for t in range(times):
@@ -87,7 +89,7 @@ def _repeated(row: Array, times: int) -> Array:
     return rows
 
 
-@njit(**OPTIONS)
+@_loop
 def _add_direction(
     u: Array, projected: Array, direction: int, width: int, dt_proj: Array, dt_bias: Array,
     rate: Array, d_skip: Array, y: Array,
@@ -107,21 +109,7 @@ def _add_direction(
                 out[c] += c_out * h[c] + d_skip[c] * x[c]
 
 
-@njit(parallel=True, **OPTIONS)
-def _forward(
-    u: Array, projected: Array, dt_proj: Array, dt_bias: Array, rate: Array, d_skip: Array,
-    width: int, y: Array,
-) -> None:  # fmt: skip
-    for job in prange(2 * len(u)):
-        image, axis = np.int64(job) // 2, np.int64(job) % 2
-        for k in (axis, axis + 2):
-            _add_direction(
-                u[image], projected[image], k, width, dt_proj[k], dt_bias[k], rate[k], d_skip[k],
-                y[axis, image],
-            )  # fmt: skip
-
-
-@njit(**OPTIONS)
+@_loop
 def _direction_gradients(
     u: Array, projected: Array, direction: int, width: int, dt_proj: Array, dt_bias: Array,
     rate: Array, d_y: Array, d_u: Array, d_delta: Array, d_bc: Array, d_a_log: Array,
@@ -164,32 +152,27 @@ def _direction_gradients(
         d_bc[pixel, 0], d_bc[pixel, 1] = d_b, d_c
 
 
-@njit(parallel=True, **OPTIONS)
-def _backward(
-    u: Array, projected: Array, dt_proj: Array, dt_bias: Array, rate: Array, width: int,
-    d_y: Array, d_u: Array, d_delta: Array, d_bc: Array, d_a_log: Array,
-) -> None:  # fmt: skip
-    for job in prange(4 * len(u)):
-        i, k = np.int64(job) // 4, np.int64(job) % 4
-        _direction_gradients(
-            u[i], projected[i], k, width, dt_proj[k], dt_bias[k], rate[k], d_y[i],
-            d_u[k, i], d_delta[k, i], d_bc[k, i], d_a_log[k, i],
-        )  # fmt: skip
-
-
 def _arrays(*tensors: Tensor) -> list[Array]:
-    follow_torch()
     return [tensor.detach().float().contiguous().numpy() for tensor in tensors]
 
 
 def _run_forward(
     u: Tensor, projected: Tensor, dt_proj: Tensor, dt_bias: Tensor, a_log: Tensor, d_skip: Tensor
 ) -> Tensor:
-    pixels = u.flatten(1, 2)
-    y = torch.zeros(2, *pixels.shape)
-    inputs = _arrays(pixels, projected.flatten(1, 2), dt_proj.mT, dt_bias, a_log.exp(), d_skip)
-    _forward(*inputs, u.shape[2], y.numpy())
-    return y.view(2, *u.shape)
+    pixels, values, weights, bias, rate, skip = _arrays(
+        u.flatten(1, 2), projected.flatten(1, 2), dt_proj.mT, dt_bias, a_log.exp(), d_skip
+    )
+    y, width = np.zeros((2, *pixels.shape), np.float32), u.shape[2]
+
+    def add_opposite_directions(job: int) -> None:
+        i, axis = divmod(job, 2)
+        for k in (axis, axis + 2):
+            _add_direction(
+                pixels[i], values[i], k, width, weights[k], bias[k], rate[k], skip[k], y[axis, i]
+            )
+
+    in_parallel(add_opposite_directions, 2 * len(u))
+    return torch.from_numpy(y).view(2, *u.shape)
 
 
 def _run_backward(
@@ -200,11 +183,17 @@ def _run_backward(
     batch, length, channels = pixels.shape
     d_u, d_delta = torch.empty(2, 4, batch, length, channels)
     d_bc, d_a_log = torch.empty(4, batch, length, 2), torch.zeros(4, batch, channels)
-    _backward(
-        *_arrays(pixels, values, dt_proj.mT, dt_bias, a_log.exp()),
-        u.shape[2],
-        *_arrays(d_y.flatten(1, 2), d_u, d_delta, d_bc, d_a_log),
-    )
+    images = _arrays(pixels, values, d_y.flatten(1, 2))
+    weights = _arrays(dt_proj.mT, dt_bias, a_log.exp())
+    gradients = _arrays(d_u, d_delta, d_bc, d_a_log)
+
+    def add_gradients(job: int) -> None:
+        i, k = divmod(job, 4)
+        x, low_rank, d_out = (each[i] for each in images)
+        own, outputs = [each[k] for each in weights], [each[k, i] for each in gradients]
+        _direction_gradients(x, low_rank, k, u.shape[2], *own, d_out, *outputs)
+
+    in_parallel(add_gradients, 4 * batch)
     d_values = torch.cat([d_delta @ dt_proj[:, None].float(), d_bc], dim=3)
     d_d_skip = (d_y.float() * u).sum((0, 1, 2)).expand(4, -1)
     return (
@@ -216,4 +205,8 @@ def _run_backward(
 
 
 fused.register("CPU", _run_forward, _run_backward)
-scan = fused.scan
+
+
+def scan(*inputs: Tensor) -> Tensor:
+    """Defined here, so that unpickling a network imports this module, and registers the kernel."""
+    return fused.scan(*inputs)

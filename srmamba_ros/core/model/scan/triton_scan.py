@@ -213,4 +213,8 @@ def _run_backward(*inputs: Tensor) -> fused.Gradients:
 
 
 fused.register("CUDA", _run_forward, _run_backward)
-scan = fused.scan
+
+
+def scan(*inputs: Tensor) -> Tensor:
+    """Defined here, so that unpickling a network imports this module, and registers the kernel."""
+    return fused.scan(*inputs)
