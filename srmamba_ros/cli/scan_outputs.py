@@ -65,7 +65,7 @@ def _name_outputs(source: Path, output: Path, suffix: str) -> dict[Path, Path]:
             name = full_name = full_name + suffix
         taken.add(name.casefold())
         targets[scan] = output / name
-    return dict(sorted(targets.items()))
+    return {scan: targets[scan] for scan in scans}
 
 
 def _is_of_another_scan(target: Path, scan: Path) -> bool:

@@ -18,6 +18,7 @@ from srmamba_ros.core.cloud.sweep import as_sweep
 from srmamba_ros.core.errors import CalibrationError, CloudError
 from srmamba_ros.io import BIN_LAYOUT_VARIABLE
 from srmamba_ros.io.arrays import decode_bin, decode_npy, decode_nuscenes
+from srmamba_ros.io.names import numeric_order
 from srmamba_ros.io.pcd import AT_ORIGIN, decode_pcd, pcd_viewpoint, write_pcd
 from srmamba_ros.io.ply import decode_ply, write_ply
 from srmamba_ros.io.text import decode_text
@@ -42,17 +43,18 @@ def scan_suffix(path: Path) -> str | None:
 
 def scan_like_files(folder: str | Path) -> list[Path]:
     """Every file under a folder that is named like a scan, but for hidden ones."""
-    return sorted(
+    files = (
         path
         for path in Path(folder).rglob("*")
         if scan_suffix(path)
         and not path.is_dir()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
+    return sorted(files, key=numeric_order)
 
 
 def list_scans(folder: str | Path) -> list[Path]:
-    """The scans under a folder, sorted, without the poses, labels, maps and notes among them.
+    """The scans under a folder, in order, without the poses, labels, maps and notes among them.
 
     Files whose names differ only in their numbers are judged together, by a few of them. So a
     damaged scan is still listed with its drive, and a long drive is not read twice.
@@ -66,7 +68,7 @@ def list_scans(folder: str | Path) -> list[Path]:
     for paths in series.values():
         if any(map(_holds_rings, dict.fromkeys([paths[len(paths) // 2], paths[0], paths[-1]]))):
             scans += paths
-    return sorted(scans)
+    return sorted(scans, key=numeric_order)
 
 
 def read_scan(path: str | Path, bin_layout: str | None = None) -> Points:

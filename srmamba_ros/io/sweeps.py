@@ -5,6 +5,7 @@ from pathlib import Path
 
 from srmamba_ros.core.cloud.fields import Points
 from srmamba_ros.core.errors import CloudError
+from srmamba_ros.io.bag_paths import BAG_SUFFIXES, bag_files, is_named_as_bag
 from srmamba_ros.io.scans import (
     SCAN_ONLY_SUFFIXES,
     SUFFIXES,
@@ -13,8 +14,6 @@ from srmamba_ros.io.scans import (
     scan_like_files,
     scan_suffix,
 )
-
-BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd", ".pcap", ".pcapng")
 
 
 def iter_sweeps(path: str | Path, topic: str | None = None) -> Iterator[Points]:
@@ -29,19 +28,11 @@ def iter_sweeps(path: str | Path, topic: str | None = None) -> Iterator[Points]:
 def is_bag(path: Path) -> bool:
     """Whether this is a bag file, or a folder with bag files and metadata or no PCD or `.bin`."""
     if not path.is_dir():
-        return path.exists() and path.name.lower().endswith(BAG_SUFFIXES)
+        return path.exists() and is_named_as_bag(path)
     return bool(bag_files(path)) and (
         (path / "metadata.yaml").exists()
         or not any(scan_suffix(file) in SCAN_ONLY_SUFFIXES for file in scan_like_files(path))
     )
-
-
-def bag_files(folder: Path) -> list[Path]:
-    return [
-        path
-        for path in sorted(folder.glob("[!.]*"))
-        if path.is_file() and path.name.lower().endswith(BAG_SUFFIXES)
-    ]
 
 
 def find_scans(path: Path) -> list[Path]:

@@ -162,3 +162,14 @@ def test_a_mistake_is_one_line_and_changes_no_file(srmamba, drive, arguments, me
     assert len(result.err.splitlines()) == 1
     assert message in result.err
     assert {path: path.read_bytes() for path in list_scans(".")} == before
+
+
+def test_padding_the_numbers_in_names_changes_no_cloud(srmamba, drive):
+    for number, sweep in enumerate(drive, 8):
+        write_scan(f"plain/{number}.pcd", sweep)
+        write_scan(f"padded/{number:02d}.pcd", sweep)
+    for name in ("plain", "padded"):
+        assert srmamba("upsample", name, f"{name}_out").code == 0
+    for number in range(8, 12):
+        padded = Path(f"padded_out/{number:02d}.pcd").read_bytes()
+        assert Path(f"plain_out/{number}.pcd").read_bytes() == padded

@@ -12,6 +12,7 @@ import yaml
 
 from srmamba_ros.core.cloud.fields import Points
 from srmamba_ros.core.errors import CloudError, ConfigurationError
+from srmamba_ros.io.bag_paths import bag_files
 from srmamba_ros.io.bags.capture_file import CaptureFile
 from srmamba_ros.io.bags.clouds import CLOUD_TYPE, decode_cloud
 from srmamba_ros.io.bags.faults import LEFT_OUT, Faults, cause_of, log
@@ -23,7 +24,6 @@ from srmamba_ros.io.bags.storage import Extra, StorageFile
 from srmamba_ros.io.bags.topics import MAX_TIME_NS, Data, Message, Topic, portable_qos
 from srmamba_ros.io.bags.velodyne import SCAN_TYPE, ScanDecoder
 from srmamba_ros.io.bags.vendors import conversion_advice, vendor_of_type
-from srmamba_ros.io.sweeps import bag_files
 
 _BY_SUFFIX: dict[str, Callable[[Path, Faults], StorageFile]] = {
     ".mcap": McapFile,
