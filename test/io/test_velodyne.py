@@ -129,6 +129,21 @@ def test_a_pause_ends_a_turn(tmp_path):
     assert [len(points) for *_, points in sweeps] == [20 * 384, 20 * 384]
 
 
+def test_a_real_hdl64e_capture_that_begins_with_the_lower_bank_is_named(lidar):
+    with pytest.raises(CloudError, match="HDL-64E's packets need that unit's calibration"):
+        list(read_sweeps(lidar / "field" / "hdl64e_lower_bank_first.pcap"))
+
+
+def test_an_ouster_capture_in_fragments_that_was_killed_is_still_named(tmp_path):
+    first, later = (dpkt.ip.IP(datagram(bytes(size), port=40000)) for size in (8448, 1472))
+    first.mf, later.offset = 1, 185
+    later.data.data = b"\x55\xaa" + bytes(1470)  # Returns that look like RoboSense's mark.
+    source = capture(tmp_path / "a.pcap", [bytes(first)[:1500], *[bytes(later)] * 5])
+    source.write_bytes(source.read_bytes()[: -14 - 1500 - 8])
+    with pytest.raises(CloudError, match="Ouster packets"):
+        list(read_sweeps(source))
+
+
 def test_two_sensors_in_one_capture_are_two_topics(tmp_path):
     sent = (datagram(packet, host) for packet in packets(TURN) for host in (201, 202))
     source = capture(tmp_path / "a.pcap", sent)
@@ -177,9 +192,12 @@ def test_one_bad_scan_is_named_and_the_others_are_read(tmp_path, caplog):
         ([b"\x55\xaa" + bytes(1246)], 6699, "RoboSense packets.*rslidar_sdk"),
         ([b"\xee\xff" + bytes(566)], 2368, "Hesai packets.*hesai_ros_driver"),
         ([bytes(1400)], 7502, "Ouster packets.*ouster_ros"),
+        *(([bytes(size)], 53750, "Ouster packets") for size in (3392, 8448, 12608, 24832)),
+        ([b"\x55\xaa" + bytes(46), bytes(6464), bytes(6464)], 7702, "Ouster packets"),
         ([b"hello"], 53, "no whole Velodyne packet.*ROS driver"),
         (list(packets(9, model=0x10)), 2368, "cannot read it.*ROS driver"),
         (list(packets(9, bank=0xDDFF)), 2368, "HDL-64E.*ROS driver"),
+        ([b"\xff\xdd" + packet[2:] for packet in packets(9)], 2368, "HDL-64E.*ROS driver"),
     ],
 )
 def test_other_sensors_captures_say_how_to_convert_them(tmp_path, payloads, port, advice):

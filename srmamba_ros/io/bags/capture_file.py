@@ -23,10 +23,15 @@ from srmamba_ros.io.bags.vendors import conversion_advice, vendor_of_datagram
 
 # IPv4 and UDP headers behind any link layer: Ethernet, a VLAN, or the one of `tcpdump -i any`.
 # Having dpkt unpack each layer takes several times as long as all the rest of the reading.
-_UDP = re.compile(rb"\x45.{8}\x11..(?P<address>.{4}).{6}(?P<port>..)(?P<length>..)..", re.DOTALL)
+_UDP = re.compile(
+    rb"\x45.{5}[\x00\x20\x40\x60]\x00"  # Only a datagram's first fragment has a UDP header.
+    rb".\x11..(?P<address>.{4}).{6}(?P<port>..)(?P<length>..)..",
+    re.DOTALL,
+)
+_UDP_HEADER_BYTES = 8
 _MAX_HEADER_BYTES = 64
-_VELODYNE_LENGTH = (8 + PACKET.itemsize).to_bytes(2, "big")
-_VELODYNE_START = b"\xff\xee"
+_VELODYNE_STARTS = (b"\xff\xee", b"\xff\xdd", b"\xff\xcc", b"\xff\xbb")
+"""The marks of the banks of 32 lasers. A packet may begin with any."""
 _AZIMUTH_AND_CLOCK = struct.Struct("<2xH1196xI2x")
 
 _TURN = 36_000
@@ -43,19 +48,17 @@ _Turn = list[tuple[int, bytes]]
 
 class CaptureFile(StorageFile):
     def survey(self) -> Survey:
-        self._others: set[tuple[bytes, bytes]] = set()
+        self._vendors: Counter[str | None] = Counter()
         self._is_cut = False
         start_ns, counts = 0, Counter[_Sensor]()
         for sensor, turn in self._turns():
             start_ns = start_ns or turn[0][0]
             counts[sensor] += 1
         if not counts:
-            vendors = (
-                vendor_of_datagram(int.from_bytes(port, "big"), start)
-                for port, start in sorted(self._others)
-            )
+            # The commonest, since other traffic may look like a vendor's now and then.
+            vendors = [vendor for vendor, _ in self._vendors.most_common() if vendor]
             cure = "capture them whole, with `tcpdump -s 0`"
-            advice = cure if self._is_cut else conversion_advice(vendors)
+            advice = cure if self._is_cut and not vendors else conversion_advice(vendors)
             raise CloudError(f"it has no whole Velodyne packet; {advice}")
         if self._is_cut:
             log.warning("warning: packets that were cut short in %s were left out", self.path)
@@ -89,8 +92,10 @@ class CaptureFile(StorageFile):
                     if not (udp := _UDP.search(frame, 0, _MAX_HEADER_BYTES)):
                         continue
                     packet = frame[udp.end() : udp.end() + PACKET.itemsize]
-                    if udp["length"] != _VELODYNE_LENGTH or packet[:2] != _VELODYNE_START:
-                        self._others.add((udp["port"], packet[:2]))
+                    size = int.from_bytes(udp["length"], "big") - _UDP_HEADER_BYTES
+                    if size != PACKET.itemsize or packet[:2] not in _VELODYNE_STARTS:
+                        port = int.from_bytes(udp["port"], "big")
+                        self._vendors[vendor_of_datagram(port, size, packet[:2])] += 1
                     elif len(packet) < PACKET.itemsize:
                         self._is_cut = True
                     else:

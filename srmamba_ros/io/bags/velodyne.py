@@ -102,7 +102,9 @@ class ScanDecoder:
 
     def _model(self, packets: np.ndarray, period_us: int) -> int:
         model = int(np.bincount(packets["model"]).argmax())
-        if model != _VLS128 and (packets["blocks"]["bank"][:, 1] == _LOWER_BANK).all():
+        # The banks take turns in an order that depends on the HDL-64E's generation and mode.
+        has_lower_bank = (packets["blocks"]["bank"] == _LOWER_BANK).any(axis=1)
+        if model != _VLS128 and has_lower_bank.mean() > 0.5:
             raise CloudError(f"an HDL-64E's packets need that unit's calibration; {ANY_VENDOR}")
         # Early VLP-16 firmware calls itself an HDL-32E. Only the rate of packets tells them apart.
         for usual_us, timed_model in _MODEL_BY_PERIOD_US.items():

@@ -22,6 +22,12 @@ _PACKET_TYPES = {
 }
 _PACKET_STARTS = {b"\x55\xaa": "RoboSense", b"\xee\xff": "Hesai"}
 _OUSTER_PORT = 7502
+_OUSTER_BEAMS = (16, 32, 64, 128)
+_OUSTER_PACKET_BYTES = {
+    *(16 * (20 + 12 * beams) for beams in _OUSTER_BEAMS),
+    *(64 + 16 * (12 + pixel * beams) for beams in _OUSTER_BEAMS for pixel in (4, 8, 12, 16, 20)),
+}
+"""Sixteen columns of pixels: in the legacy profile, and in those with a header and a footer."""
 
 
 def vendor_of_type(message_type: str) -> str | None:
@@ -30,9 +36,10 @@ def vendor_of_type(message_type: str) -> str | None:
     )
 
 
-def vendor_of_datagram(port: int, start: bytes) -> str | None:
-    """Ouster's packets have no mark of their own, so they are known by their default port."""
-    return "Ouster" if port == _OUSTER_PORT else _PACKET_STARTS.get(start)
+def vendor_of_datagram(port: int, size: int, start: bytes) -> str | None:
+    """Ouster's packets have no mark of their own, so they are known by size or default port."""
+    is_ouster = size in _OUSTER_PACKET_BYTES or port == _OUSTER_PORT
+    return _PACKET_STARTS.get(start) or ("Ouster" if is_ouster else None)
 
 
 def conversion_advice(vendors: Iterable[str | None]) -> str:
