@@ -21,6 +21,7 @@ class Sensor:
     Its returns lie near the azimuths (column + phase[b])·2π / columns, counter-clockwise from +x,
     with `phase` in [−0.5, 0.5]. `columns` is None where it depends on the spin rate and is left
     to be measured. `pose` is the 4×4 transform from the sensor's frame to the cloud's.
+    `is_thinned` marks beams 0, 4, 8, … of the sensor that `name` names.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Sensor:
     phase: NDArray[np.float64]
     columns: int | None = None
     pose: NDArray[np.float64] = field(default_factory=lambda: np.eye(4))
+    is_thinned: bool = False
 
     @property
     def beams(self) -> int:
@@ -41,6 +43,7 @@ class Sensor:
             elevation_rad=self.elevation_rad[::FACTOR],
             height_m=self.height_m[::FACTOR],
             phase=self.phase[::FACTOR],
+            is_thinned=True,
         )
 
     def densified(self) -> "Sensor":
@@ -56,6 +59,7 @@ class Sensor:
             elevation_rad=spread(self.elevation_rad, min(top - below_top, np.pi / 2 - top)),
             height_m=spread(self.height_m, 0.0),
             phase=np.repeat(self.phase, FACTOR),
+            is_thinned=False,
         )
 
     def within(self, target: "Sensor") -> "Sensor":

@@ -15,6 +15,8 @@ _SHARE_CHANGE = (0.003, 0.04)
 and from the second on a motion-compensated one, whose share wanders from scene to scene."""
 _MISFIT_REGULARITY = 0.4
 """Of the usual. Rain and foliage leave more; a voxel filter or another spin rate leaves less."""
+_MIN_REGULARITY = 0.05
+"""Uneven azimuth steps leave only the few regular pixels of chance, whose ratios mean nothing."""
 _REGULARITY_FACTOR = 1.5
 """Below the 2 of a halved spin rate, and above what one scene differs from the next."""
 _MISFIT_DARK_SHARE = 0.25
@@ -48,7 +50,7 @@ class Fit(NamedTuple):
     @property
     def regularity(self) -> float:
         """A slower spin crowds the pixels and a faster one skips some. Both lower this."""
-        return self.regular / max(self.fitting, 1)
+        return max(self.regular / max(self.fitting, 1), _MIN_REGULARITY)
 
     @property
     def stray_rad(self) -> float:

@@ -7,7 +7,7 @@ from srmamba_ros.core.errors import CalibrationError
 from srmamba_ros.core.sensor.calibration.cones import TURN, Floats, Indices, Returns
 
 _MIN_COLUMNS = 64
-_SAME_RAY_RAD = 0.5 * TURN / MAX_COLUMNS
+SAME_RAY_RAD = 0.5 * TURN / MAX_COLUMNS
 _COLUMNS_A_SECTOR = 16
 _ONE_WAY_SHARE = 0.9  # Of steps in firing order. The rest are at depth edges; shuffled, half are.
 _GRID_COLUMNS = 0.2  # Azimuths are rounded to 0.01°, a tenth of the finest common column.
@@ -18,14 +18,20 @@ def measure_columns(returns: Returns, beam: Indices, expected: int | None) -> in
     # Beams start off the axis, which shifts the azimuth of near returns by whole columns.
     far = returns.nearness <= max(1.0, np.quantile(returns.nearness, 0.2))
     returns, beam = returns[far], beam[far]
-    steps, nearness = _steps_along_beams(returns, beam)
+    steps, nearness = _steps(returns, beam, firing_order(returns, beam))
+    steps, nearness = -steps[steps < 0], nearness[steps < 0]
     step = _single_step(steps) if len(steps) else TURN
-    if step > TURN / _MIN_COLUMNS or not _are_even(steps / step, nearness):
+    if not len(steps) or not _are_even(steps / step, nearness):
         raise CalibrationError(
             "The returns of each beam are not evenly spaced in azimuth, as if the cloud had been "
             "voxel-filtered, subsampled or merged with another. Use the driver's own cloud."
         )
     estimate = TURN / step
+    if round(estimate) < _MIN_COLUMNS:
+        raise CalibrationError(
+            f"The sweep has {estimate:.0f} columns in a turn, and calibration needs "
+            f"{_MIN_COLUMNS}. Raise the sensor's horizontal resolution, or do not subsample it."
+        )
     # An encoder fires at fixed azimuths, which gives the count exactly. A timer's azimuths drift.
     sample = np.random.default_rng(0).permutation(len(returns))[:4000]
     nearby = round(estimate) + np.arange(-3, 4)
@@ -60,21 +66,22 @@ def is_clockwise(returns: Returns, beam: Indices) -> bool:
 def _steps(returns: Returns, beam: Indices, order: Indices) -> tuple[Floats, Floats]:
     """The azimuth from each return to its beam's next in `order`, and that one's nearness."""
     steps = np.diff(returns.azimuth_rad[order])
-    is_step = (np.abs(steps) > _SAME_RAY_RAD) & (np.diff(beam[order]) == 0)
+    is_step = (np.abs(steps) > SAME_RAY_RAD) & (np.diff(beam[order]) == 0)
     return steps[is_step], returns.nearness[order[1:][is_step]]
 
 
-def _steps_along_beams(returns: Returns, beam: Indices) -> tuple[Floats, Floats]:
-    """Positive steps, in firing order where the cloud has kept it.
+def firing_order(returns: Returns, beam: Indices) -> Indices:
+    """Beam after beam and clockwise, in firing order where the cloud has kept it.
 
     Sorting by azimuth would interleave the passes of a cloud that holds more than one turn.
     """
     stored = np.arange(len(beam))
     for place in (stored, -stored):  # Always clockwise, so that either order gives one estimate.
-        steps, nearness = _steps(returns, beam, np.lexsort((place, beam)))
-        if (way := steps < 0).sum() > _ONE_WAY_SHARE * len(steps):
-            return -steps[way], nearness[way]
-    return _steps(returns, beam, np.lexsort((returns.azimuth_rad, beam)))
+        order = np.lexsort((place, beam))
+        steps, _ = _steps(returns, beam, order)
+        if (steps < 0).sum() > _ONE_WAY_SHARE * len(steps):
+            return order
+    return np.lexsort((-returns.azimuth_rad, beam))
 
 
 def _single_step(steps: Floats) -> float:

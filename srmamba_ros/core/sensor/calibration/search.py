@@ -122,6 +122,12 @@ def fit_profile(returns: Returns, profile: Sensor) -> tuple[Returns, Indices | N
     trusted, seen, _ = find_beams(returns)
     if _fit_unlabelled(trusted, cones):  # Now that any motion is undone.
         return trusted, None
+    if profile.is_thinned:
+        raise CalibrationError(
+            f"The cloud does not fit beams 0, 4, 8, … of the target {profile.name!r}, which are "
+            f"{_span(cones)}: it shows {_span(seen)}. Leave the target out, and the new beams are "
+            "spaced evenly."
+        )
     raise CalibrationError(
         f"The cloud does not fit the profile {profile.name!r}, which has {_span(cones)}: it shows "
         f"{_span(seen)}. Leave the sensor out to calibrate from the cloud."

@@ -22,6 +22,7 @@ from srmamba_ros.core.sensor.calibration.columns import (
     measure_phases,
 )
 from srmamba_ros.core.sensor.calibration.cones import Cones, Floats, Indices, Returns
+from srmamba_ros.core.sensor.calibration.firings import evenly_spaced
 from srmamba_ros.core.sensor.calibration.numbering import add_silent_beams
 from srmamba_ros.core.sensor.calibration.search import find_beams, fit_profile
 
@@ -56,6 +57,8 @@ def calibrate(
     else:
         returns, rings = fit_profile(returns, profile)
     beam = _beams_of(returns, Cones.of(profile), rings)
+    clockwise = is_clockwise(returns, beam)
+    returns, beam = evenly_spaced(returns, beam)
     columns = measure_columns(returns, beam, profile.columns)
     if columns > MAX_COLUMNS or columns * profile.beams > MAX_POINTS:
         raise CalibrationError(
@@ -67,7 +70,7 @@ def calibrate(
         disagreement = np.abs((phase - profile.phase + 0.5) % 1 - 0.5)
         phase = profile.phase if disagreement[beam].mean() < 0.05 else phase
     sensor = replace(profile, columns=columns, phase=phase, pose=pose)
-    return Calibration(sensor, rings, is_clockwise(returns, beam))
+    return Calibration(sensor, rings, clockwise)
 
 
 def assign_beams(points: Points, calibration: Calibration) -> Indices:

@@ -1,9 +1,12 @@
 """The columns, phases and direction that a sweep shows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from srmamba_ros.core.cloud.fields import xyz_of
+from srmamba_ros.core.errors import CalibrationError
 from srmamba_ros.core.sensor.calibration import calibrate
 from sweep_shapes import (
     VLP16,
@@ -61,3 +64,49 @@ def test_the_direction_of_storage_is_found():
     points = sweep()
     assert calibrate(points).clockwise
     assert not calibrate(points[::-1]).clockwise
+
+
+def in_steps(steps_deg, range_of=lambda azimuth: 9 + np.sin(azimuth)):
+    """One turn whose azimuth steps repeat `steps_deg`."""
+    azimuth_deg = 0.03 + np.cumsum(np.tile(steps_deg, round(360 / sum(steps_deg))))
+    azimuth, elevation = np.meshgrid(-np.radians(azimuth_deg), VLP16.elevation_rad, indexing="ij")
+    return along(azimuth, elevation, range_of(azimuth))
+
+
+@pytest.mark.parametrize(
+    "steps_deg", [(0.1, 0.3), (0.06, 0.34), (0.16, 0.24), (0.15, 0.15, 0.15, 0.35)], ids=str
+)
+@pytest.mark.parametrize("given", [None, 1800, 3600])
+@pytest.mark.parametrize("storage", ["as fired", "reversed", "shuffled", "with drop-outs"])
+def test_uneven_steps_give_each_firing_a_column_of_its_own(steps_deg, given, storage):
+    whole, random = in_steps(steps_deg), np.random.default_rng(0)
+    points = {
+        "as fired": whole,
+        "reversed": whole[::-1],
+        "shuffled": random.permutation(whole),
+        "with drop-outs": whole[random.random(len(whole)) > 0.1],
+    }[storage]
+    sensor = calibrate(points, replace(VLP16, columns=given) if given else None).sensor
+    assert sensor.columns == 1800
+    place = np.arctan2(whole["y"], whole["x"]).reshape(-1, 16) / (2 * np.pi) * 1800 - sensor.phase
+    assert (np.sort(np.round(place) % 1800, axis=0) == np.arange(1800)[:, None]).all()
+
+
+def test_an_echo_that_is_given_at_two_azimuths_is_one_firing():
+    points = in_steps((0.17, 0.03), lambda azimuth: 9 + np.sin(azimuth[::2]).repeat(2, axis=0))
+    assert calibrate(points).sensor.columns == 1800
+
+
+@pytest.mark.parametrize("lost", [0.1, 0.3, 0.5])
+def test_drop_outs_are_not_taken_for_uneven_steps(lost):
+    points = in_steps((0.2,))
+    kept = np.random.default_rng(0).random(len(points)) > lost
+    assert calibrate(points[kept]).sensor.columns == 1800
+
+
+@both_ways
+@pytest.mark.parametrize("seed", range(4))
+def test_the_stated_least_of_columns_is_accepted_and_one_fewer_is_named(view, seed):
+    assert calibrate(view(sweep(replace(VLP16, columns=64), seed))).sensor.columns == 64
+    with pytest.raises(CalibrationError, match="has 63 columns in a turn, and calibration needs"):
+        calibrate(view(sweep(replace(VLP16, columns=63), seed)))

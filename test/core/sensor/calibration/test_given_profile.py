@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from srmamba_ros import Upsampler
 from srmamba_ros.core.errors import CalibrationError
 from srmamba_ros.core.sensor.calibration import assign_beams, calibrate
 from srmamba_ros.core.sensor.profiles import load_sensor, sensor_names
@@ -45,6 +46,12 @@ def test_another_sensors_profile_is_refused(view, name):
         CalibrationError, match=r"does not fit.*shows 16 beams from -15.0° to 15.0°"
     ):
         calibrate(view(sweep()), load_sensor(name))
+
+
+@pytest.mark.parametrize("setting", ["sensor", "target"])
+def test_a_misfit_blames_the_setting_that_was_given(setting):
+    with pytest.raises(CalibrationError, match=f"does not fit.*Leave the {setting} out"):
+        Upsampler(**{setting: "hdl64e"}, device="cpu")(sweep())
 
 
 @both_ways

@@ -62,6 +62,7 @@ def test_thinned_nuscenes_sweeps_need_no_ring_field(lidar):
         ("sparse/ouster_8beam", 8, 2048),
         ("field/dual_return_76_packets", 16, pytest.approx(3602, abs=5)),
         ("field/dual_return_full_turn", 16, pytest.approx(3602, abs=5)),
+        ("field/helios16_uneven_steps", 16, 1800),
         ("field/two_turns", 16, pytest.approx(1809, abs=5)),
         ("field/half_view_two_passes", 16, pytest.approx(1809, abs=5)),
         ("dense/val/os1_128_street/0", 128, 1024),
