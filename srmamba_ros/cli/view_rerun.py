@@ -146,6 +146,13 @@ def range_images(points: Points, predicted: np.ndarray) -> tuple[np.ndarray, np.
     return sparse[rings // FACTOR], dense[rings]
 
 
+def _viewer_environment() -> dict[str, str]:
+    """Ours, with usage statistics off. Under `CI`, Rerun sends none and changes no settings."""
+    environment = {"RUST_LOG": "error", **os.environ, "CI": "1"}
+    environment.pop("FORCE_RERUN_ANALYTICS", None)  # It would outrank `CI`.
+    return environment
+
+
 @contextmanager
 def _window(port: int) -> Iterator[subprocess.Popen]:
     """Rerun's viewer. Unlike `rerun.spawn`, this needs no PATH, and tells when it is closed."""
@@ -155,7 +162,7 @@ def _window(port: int) -> Iterator[subprocess.Popen]:
     command = [sys.executable, "-m", "rerun", "--bind", _LOOPBACK, "--port", str(port)]
     window = subprocess.Popen(
         [*command, "--hide-welcome-screen"],
-        env={"RUST_LOG": "error", **os.environ},
+        env=_viewer_environment(),
         start_new_session=True,  # The viewer itself is its child, and must end with it.
     )
     try:

@@ -1,3 +1,5 @@
+import os
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 
@@ -111,3 +113,26 @@ def test_a_mistake_is_named_and_changes_no_file(srmamba, drive, monkeypatch, opt
     assert message in result.err
     assert sorted(path.name for path in Path().iterdir()) == ["in.pcd", "old.rrd"]
     assert Path("old.rrd").read_text() == "kept"
+
+
+def test_the_viewer_starts_with_usage_statistics_off_and_no_setting_changed(
+    monkeypatch, tmp_path, capfd
+):
+    from srmamba_ros.cli.view_rerun import _window
+
+    home, popen = tmp_path / "home", subprocess.Popen
+    home.mkdir()
+    for name in ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(home))
+    monkeypatch.delenv("CI", raising=False)
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setenv("RUST_LOG", "re_analytics=debug")
+    # With --version, the real viewer sets up its statistics and then opens no window.
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda command, **options: popen([*command, "--version"], **options)
+    )
+    with _window(0) as window:
+        window.wait()
+    assert "Analytics disabled" in capfd.readouterr().err
+    assert not list(home.iterdir())
+    assert "CI" not in os.environ
