@@ -3,8 +3,9 @@ import io
 import numpy as np
 import pytest
 
-from srmamba_ros.core.cloud.fields import xyz_of
+from srmamba_ros.core.cloud.fields import has_return, xyz_of
 from srmamba_ros.core.errors import CloudError, ConfigurationError
+from srmamba_ros.io.scans import read_scan
 
 
 def table_of(sweep, width, kind="<f4"):
@@ -46,6 +47,43 @@ def test_shuffled_points_are_kittis_or_need_their_layout_given(read, sweep):
             assert np.array_equal(xyz_of(points), xyz_of(shuffled))
     with pytest.raises(ConfigurationError, match="such as 5xfloat32"):
         read(b"", "a.bin", bin_layout="2xfloat32")
+
+
+def padded(sweep, width, kind, padding):
+    """As PCL lays points out: x y z 1, then the intensity."""
+    table = np.zeros((len(sweep), width), kind)
+    if padding == "leftovers":
+        table[:] = np.random.default_rng(0).uniform(0, 50, table.shape)
+    table[:, :3], table[:, 3], table[:, 4] = xyz_of(sweep), 1, sweep["intensity"]
+    return table
+
+
+@pytest.mark.parametrize("padding", ["zeros", "leftovers"])
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+@pytest.mark.parametrize("width", [7, 8, 9, 12, 16, 20])
+def test_wider_points_are_refused_in_any_order_until_their_layout_is_given(
+    read, sweep, width, kind, padding
+):
+    table, layout = padded(sweep, width, kind, padding), f"{width}x{kind}"
+    with pytest.raises(CloudError, match=f"have {width} values.*give --bin-layout {layout}"):
+        read(table.tobytes(), "a.bin")
+    with pytest.raises(CloudError, match="give --bin-layout"):
+        read(np.random.default_rng(0).permutation(table).tobytes(), "a.bin")
+    assert np.array_equal(xyz_of(read(table.tobytes(), "a.bin", bin_layout=layout)), xyz_of(sweep))
+
+
+def test_a_real_dump_of_pcl_points_is_refused_with_the_layout_that_reads_it(lidar):
+    path = lidar / "field" / "pcl_pointxyzi_8_floats.bin"
+    with pytest.raises(CloudError, match="--bin-layout 8xfloat32"):
+        read_scan(path)
+    assert has_return(xyz_of(read_scan(path, "8xfloat32"))).sum() == 18_013
+
+
+def test_kitti_points_of_widely_staggered_beams_are_not_in_doubt(read):
+    column, beam = np.divmod(np.arange(16 * 512), 16)
+    azimuth = column / 512 * 2 * np.pi + np.radians(11) * (-1) ** beam
+    table = np.column_stack([np.cos(azimuth), np.sin(azimuth), beam / 30 - 0.25, beam / 160]) * 9
+    assert read(table.astype("<f4").tobytes(), "a.bin").tobytes() == table.astype("<f4").tobytes()
 
 
 @pytest.mark.filterwarnings("error")

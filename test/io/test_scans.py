@@ -219,7 +219,7 @@ def test_every_real_scan_opens(lidar):
     paths = list_scans(lidar)
     assert paths
     for path in paths:
-        points = read_scan(path)
+        points = read_scan(path, "8xfloat32" if path.stem.endswith("8_floats") else None)
         assert len(points) > 8000
         assert 0.5 < np.nanmedian(np.hypot(points["x"], points["y"])) < 50
 
