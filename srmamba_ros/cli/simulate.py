@@ -12,14 +12,16 @@ from srmamba_ros.core.errors import ConfigurationError
 if TYPE_CHECKING:
     from srmamba_ros.core.cloud.fields import Points
 
-_START_NS = 10**18
-_PERIOD_NS = 10**8
+_RATE_HZ = 10.0
 
 
 def simulate(
     output: Annotated[
         Path,
-        Argument(metavar="OUT", help="A new folder of scans, .mcap bag, or one .pcd or .ply scan."),
+        Argument(
+            metavar="OUT",
+            help="A new folder of scans, .mcap bag, or one .pcd, .ply, .bin or .npy scan.",
+        ),
     ],
     sensor: Annotated[str, Option(help="A profile's name or file.")] = "vlp16",
     sweeps: Annotated[int, Option(min=1, help="How many, at 10 Hz.")] = 50,
@@ -42,17 +44,19 @@ def simulate(
         raise ConfigurationError(f"no scene is called {scene!r}; choose from {', '.join(scenes)}")
     suffix = "" if output.is_dir() else output.suffix.lower()
     if suffix not in ("", ".mcap", *WRITTEN_SUFFIXES):
-        raise ConfigurationError(f"cannot write {output}: name a folder, .mcap, .pcd or .ply")
+        raise ConfigurationError(
+            f"cannot write {output}: name a folder, .mcap, {', '.join(WRITTEN_SUFFIXES)}"
+        )
     require_unused(output)
     lidar, count = load_sensor(sensor), 1 if suffix in WRITTEN_SUFFIXES else sweeps
     if scene == "drive":
-        simulated = simulate_drive(lidar, count, seed, 1e9 / _PERIOD_NS)
+        simulated = simulate_drive(lidar, count, seed, _RATE_HZ)
     else:
         kind = None if scene == "any" else scene
         simulated = (simulate_sweep(lidar, (seed << 32) + index, kind) for index in range(count))
     with progress(simulated, "Simulating", count) as clouds:
         if suffix == ".mcap":
-            _write_bag(output, clouds)
+            _write_bag(output, clouds, count)
         else:
             with staged(output) as draft:
                 for index, points in enumerate(clouds):
@@ -60,14 +64,9 @@ def simulate(
     print(f"Simulated {counted(count, 'sweep')} of {lidar.name}: {output}")
 
 
-def _write_bag(path: Path, clouds: Iterable["Points"]) -> None:
-    from srmamba_ros.io.bags import create_bag
-    from srmamba_ros.io.bags.clouds import CLOUD_TYPE, encode_cloud
-    from srmamba_ros.io.bags.topics import Message, Topic
+def _write_bag(path: Path, clouds: Iterable["Points"], count: int) -> None:
+    from srmamba_ros.io.bags.sweep_bag import TOPIC, create_sweep_bag, steady_stamps_ns
 
-    topic = Topic("/points", CLOUD_TYPE)
-    with create_bag(path, [topic]) as write:
-        for index, points in enumerate(clouds):
-            stamp_ns = _START_NS + index * _PERIOD_NS
-            end_ns = stamp_ns + _PERIOD_NS
-            write(Message(topic, end_ns, end_ns, encode_cloud(stamp_ns, "lidar", points)))
+    with create_sweep_bag(path) as write:
+        for stamp_ns, points in zip(steady_stamps_ns(count), clouds, strict=True):
+            write(TOPIC, stamp_ns, points)

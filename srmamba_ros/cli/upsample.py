@@ -1,5 +1,6 @@
 """`srmamba upsample`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -24,7 +25,8 @@ def upsample(
         Path,
         Argument(
             metavar="OUT",
-            help="For scans, a folder, .pcd or .ply file. For a bag, a new folder or .mcap file.",
+            help="For scans, a folder, a new .mcap bag, or one .pcd, .ply, .bin or .npy file. "
+            "For a bag, a new folder or .mcap file.",
         ),
     ],
     sensor: Profile = None,
@@ -39,11 +41,17 @@ def upsample(
     topic: Topic = None,
     bin_layout: BinLayout = None,
     scan_format: Annotated[
-        Literal["pcd", "ply"], Option("--format", help="Of scans that are written into a folder.")
-    ] = "pcd",
+        Literal["pcd", "ply", "bin", "npy"] | None,
+        Option(
+            "--format",
+            help="Of scans that are written into a folder: pcd by default. bin is KITTI's, and "
+            "keeps no ring or confidence.",
+        ),
+    ] = None,
 ) -> None:
     """Give scans or a bag four times the beams."""
-    from srmamba_ros.cli.upsample_scans import upsample_scans
+    from srmamba_ros.cli.upsample_scans import upsample_scans, upsample_scans_to_bag
+    from srmamba_ros.io.bag_paths import is_named_as_bag
     from srmamba_ros.io.sweeps import is_bag
 
     settings = {
@@ -54,9 +62,14 @@ def upsample(
         "memory_sweeps": memory_sweeps,
         "device": device,
     }
-    if is_bag(source):
+    from_bag, to_bag = is_bag(source), is_named_as_bag(output) and not output.is_dir()
+    if scan_format and (from_bag or to_bag):
+        print(f"warning: {output} will be a bag, so --format has no effect", file=sys.stderr)
+    if from_bag:
         from srmamba_ros.cli.upsample_bag import upsample_bag
 
         upsample_bag(source, output, topic, settings)
+    elif to_bag:
+        upsample_scans_to_bag(source, output, settings)
     else:
-        upsample_scans(source, output, f".{scan_format}", settings)
+        upsample_scans(source, output, f".{scan_format or 'pcd'}", settings)

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from srmamba_ros.core.cloud.fields import Points
+from srmamba_ros.core.cloud.fields import Points, find_field, xyz_of
 from srmamba_ros.core.cloud.limits import require_within_limits
 from srmamba_ros.core.cloud.sweep import MAX_WIDTH, as_sweep, column_names
 from srmamba_ros.core.errors import CloudError
@@ -12,6 +12,8 @@ from srmamba_ros.io.bin_layout import find_layout, layout_name, parse_layout, ro
 from srmamba_ros.io.columns import from_columns, usual_names, with_ring
 
 _NUSCENES = np.dtype(("<f4", 5))
+_REFLECTANCE_NAMES = ("reflectivity", "intensity")
+"""An Ouster has both, and only the first is calibrated, from 0 to 255."""
 
 
 def decode_npy(stream: BinaryIO) -> Points:
@@ -51,6 +53,27 @@ def decode_nuscenes(stream: BinaryIO) -> Points:
             "give --bin-layout, such as 5xfloat32"
         )
     return points
+
+
+def write_npy(stream: BinaryIO, points: Points, title: str) -> None:
+    """The header has no room for a title, so it is a second array, which `np.load` passes over."""
+    np.save(stream, points)
+    np.save(stream, np.bytes_(f"# {title}\n".encode()))
+
+
+def write_kitti(stream: BinaryIO, points: Points) -> None:
+    """Float32 x, y, z and reflectance from 0 to 1, and no other field."""
+    stream.write(np.column_stack([xyz_of(points), _reflectance(points)]).astype("<f4").data)
+
+
+def _reflectance(points: Points) -> np.ndarray:
+    """Drivers count to 255. Floats that stay within 1 are on KITTI's scale already."""
+    name = find_field(points.dtype, _REFLECTANCE_NAMES)
+    if name is None or points[name].ndim > 1:
+        return np.zeros(len(points), np.float32)
+    values = np.nan_to_num(points[name].astype(np.float32), posinf=0)
+    is_scaled = points.dtype[name].kind == "f" and values.max(initial=0) <= 1
+    return (values if is_scaled else values / 255).clip(0, 1)
 
 
 def _points_of(content: bytes, point: np.dtype) -> Points:

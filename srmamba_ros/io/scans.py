@@ -15,22 +15,22 @@ from srmamba_ros.core.atomic import staged
 from srmamba_ros.core.cloud.fields import Points, find_field, has_return, norm, xyz_of
 from srmamba_ros.core.cloud.limits import MAX_BYTES, MAX_HEADER_BYTES
 from srmamba_ros.core.cloud.sweep import as_sweep
-from srmamba_ros.core.errors import CalibrationError, CloudError
+from srmamba_ros.core.errors import CalibrationError, CloudError, ConfigurationError
 from srmamba_ros.io import BIN_LAYOUT_VARIABLE
-from srmamba_ros.io.arrays import decode_bin, decode_npy, decode_nuscenes
+from srmamba_ros.io.arrays import decode_bin, decode_npy, decode_nuscenes, write_kitti, write_npy
 from srmamba_ros.io.names import numeric_order
 from srmamba_ros.io.pcd import AT_ORIGIN, decode_pcd, pcd_viewpoint, write_pcd
 from srmamba_ros.io.ply import decode_ply, write_ply
 from srmamba_ros.io.text import decode_text
 
 SCAN_ONLY_SUFFIXES = (".pcd.bin", ".pcd", ".bin")
-SUFFIXES = (*SCAN_ONLY_SUFFIXES, ".ply", ".npy", ".csv", ".txt")
-"""Data sets also keep maps, labels, poses and notes under the last four."""
-WRITTEN_SUFFIXES = (".pcd", ".ply")
+SUFFIXES = (*SCAN_ONLY_SUFFIXES, ".ply", ".npy", ".csv", ".txt", ".xyz")
+"""Data sets also keep maps, labels, poses and notes under the last five."""
+WRITTEN_SUFFIXES = (".pcd", ".ply", ".bin", ".npy")
 
 _DECODERS = {
     **{".pcd": decode_pcd, ".pcd.bin": decode_nuscenes, ".ply": decode_ply, ".npy": decode_npy},
-    **{".csv": decode_text, ".txt": decode_text},
+    **{".csv": decode_text, ".txt": decode_text, ".xyz": decode_text},
 }
 _USUAL_RANGE_M = 10
 """What a file's median range is scaled to, before its rings are looked for."""
@@ -98,16 +98,31 @@ def read_viewpoint(path: Path) -> str:
 def write_scan(
     path: str | Path, points: Points, title: str = ".PCD v0.7", viewpoint: str = AT_ORIGIN
 ) -> None:
-    """Write binary PLY to a `.ply`, else binary PCD. It replaces `path` only once it is whole.
+    """Write a `.ply`, a `.npy` or KITTI's `.bin` by the name, and binary PCD under any other.
 
-    `title` is its first comment.
+    It replaces `path` only once it is whole. `title` is its first comment; a `.bin` has none.
     """
+    path = Path(path)
+    require_writable_name(path)
+    suffix = scan_suffix(path)
     packed = np.ascontiguousarray(points, repack_fields(points.dtype).newbyteorder("<"))
-    with staged(Path(path)) as draft, draft.open("wb") as stream:
-        if scan_suffix(Path(path)) == ".ply":
+    with staged(path) as draft, draft.open("wb") as stream:
+        if suffix == ".ply":
             write_ply(stream, packed, [title, f"VIEWPOINT {viewpoint}"])
+        elif suffix == ".npy":
+            write_npy(stream, packed, title)
+        elif suffix == ".bin":
+            write_kitti(stream, packed)
         else:
             write_pcd(stream, packed, title, viewpoint)
+
+
+def require_writable_name(path: Path) -> None:
+    if scan_suffix(path) == ".pcd.bin":
+        raise ConfigurationError(
+            f"cannot write {path}: a .pcd.bin file is read as nuScenes' five values a point; end "
+            "the name in .bin alone, for KITTI's four"
+        )
 
 
 def _holds_rings(path: Path) -> bool:

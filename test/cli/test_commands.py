@@ -61,12 +61,12 @@ def test_calibrate_refuses_other_clouds_and_keeps_other_files(srmamba, drive, no
 
 def test_simulate_writes_the_same_sweeps_in_each_format(srmamba):
     written = []
-    for output in ("scans", "drive.mcap", "one.pcd", "one.ply"):
+    for output in ("scans", "drive.mcap", "one.pcd", "one.ply", "one.npy"):
         assert srmamba("simulate", output, "--sweeps", 2, "--sensor", "m8").code == 0
         written.append([sweep.tobytes() for sweep in iter_sweeps(output)])
-    scans, bag, one, ply = written
+    scans, bag, one, ply, npy = written
     assert scans == bag
-    assert one == ply == scans[:1] != scans[1:]
+    assert one == ply == npy == scans[:1] != scans[1:]
     assert "exists already" in srmamba("simulate", "scans").err
 
 

@@ -6,6 +6,9 @@ import pytest
 
 from srmamba_ros.core.cloud.fields import xyz_of
 from srmamba_ros.core.sensor.profiles import load_sensor
+from srmamba_ros.io.bags import open_bag, read_sweeps
+from srmamba_ros.io.bags.clouds import CLOUD_TYPE
+from srmamba_ros.io.bags.topics import standard_types
 from srmamba_ros.io.scans import list_scans, read_scan, write_scan
 from srmamba_ros.simulation import simulate_drive
 
@@ -141,7 +144,11 @@ def test_a_scan_that_gains_nothing_fails_alone_and_after_a_good_one(srmamba, dri
         ("in link", "is an input"),
         ("in other", "exists already"),
         ("in/a.pcd other/a.pcd", "exists already"),
-        ("in/a.pcd out.las", ".pcd file, a .ply file or a folder"),
+        ("in/a.pcd out.las", "or one file (.pcd, .ply, .bin, .npy)"),
+        ("in/a.pcd out.pcd.bin", "read as nuScenes"),
+        ("in in/dense --format bin", "would be taken for its scans"),
+        ("in out.bag", "an .mcap file"),
+        ("in/a.pcd out.db3", "an .mcap file"),
         ("in out.pcd", "is a folder"),
         ("in/a.pcd in/a.pcd/out.pcd", "in/a.pcd"),
         ("missing.pcd out", "does not exist"),
@@ -173,3 +180,94 @@ def test_padding_the_numbers_in_names_changes_no_cloud(srmamba, drive):
     for number in range(8, 12):
         padded = Path(f"padded_out/{number:02d}.pcd").read_bytes()
         assert Path(f"plain_out/{number}.pcd").read_bytes() == padded
+
+
+def test_bin_and_npy_hold_the_points_that_pcd_does(srmamba, drive):
+    for number, sweep in enumerate(drive[:2]):
+        write_scan(f"in/{number}.pcd", sweep)
+    for kind in ("pcd", "bin", "npy"):
+        assert srmamba("upsample", "in", kind, "--format", kind).code == 0
+        assert srmamba("upsample", "in/0.pcd", f"0.{kind}").code == 0
+        assert Path(f"0.{kind}").read_bytes() == Path(f"{kind}/0.{kind}").read_bytes()
+    dense = read_scan("pcd/1.pcd")
+    assert np.array_equal(np.load("npy/1.npy"), dense)
+    kitti = np.fromfile("bin/1.bin", np.float32).reshape(-1, 4)
+    assert np.array_equal(kitti[:, :3], xyz_of(dense))
+    assert kitti[:, 3] == pytest.approx(dense["intensity"] / 255)
+    assert np.array_equal(xyz_of(read_scan("bin/1.bin")), xyz_of(dense))
+
+
+def test_only_a_rerun_replaces_a_npy_and_it_is_not_upsampled_again(srmamba, drive):
+    write_scan("a.pcd", drive[0])
+    write_scan("b.pcd", drive[1])
+    for _ in range(2):
+        assert srmamba("upsample", "a.pcd", "out.npy").code == 0
+    assert "from another scan" in srmamba("upsample", "b.pcd", "out.npy").err
+    assert "already upsampled" in srmamba("upsample", "out.npy", "again.pcd").err
+    np.save("mine.npy", np.load("out.npy"))
+    assert "exists already" in srmamba("upsample", "a.pcd", "mine.npy").err
+
+
+def test_a_bin_is_never_replaced_nor_joined_by_another_drive(srmamba, drive):
+    write_scan("a/1.pcd", drive[0])
+    write_scan("b/2.pcd", drive[1])
+    assert srmamba("upsample", "a", "out", "--format", "bin").code == 0
+    before = Path("out/1.bin").read_bytes()
+    for source, message in [("a", "exists already"), ("b", "holds other .bin scans")]:
+        result = srmamba("upsample", source, "out", "--format", "bin", "--min-confidence", 1)
+        assert result.code == 1
+        assert message in result.err
+    assert [path.read_bytes() for path in list_scans("out")] == [before]
+
+
+def test_no_kitti_output_is_named_as_nuscenes_scans_are(srmamba, drive):
+    for name, sweep in zip(("a.bin", "a.pcd", "b.pcd.ply"), drive, strict=False):
+        write_scan(f"in/{name}", sweep)
+    assert srmamba("upsample", "in", "out", "--format", "bin").code == 0
+    assert [path.name for path in list_scans("out")] == ["a.bin", "a_pcd.bin", "b_pcd.bin"]
+
+
+@pytest.mark.parametrize(
+    ("stems", "stamps_ms"),
+    [
+        (["9", "10", "11"], [10**12, 10**12 + 200]),
+        (["1700000000.05", "1700000000.1", "1700000000.15"], [17 * 10**11 + n for n in (50, 150)]),
+    ],
+    ids=["counted", "timed"],
+)
+def test_scans_become_a_bag_with_a_gap_for_one_that_fails(srmamba, drive, stems, stamps_ms):
+    sweeps = [sweep.copy() for sweep in drive[:3]]
+    sweeps[0]["x"][7] = np.nan
+    for stem, sweep in zip(stems, sweeps, strict=True):
+        write_scan(f"in/{stem}.pcd", sweep)
+    Path(f"in/{stems[1]}.pcd").write_text("damaged")
+    result = srmamba("upsample", "in", "drive.mcap")
+    assert result.code == 1
+    assert "1 of 3 files failed" in result.err
+    assert Path("drive.mcap").is_file()
+    srmamba("upsample", "in", "out")
+    for topic, clouds in [
+        ("/points", sweeps[::2]),
+        ("/points_dense", map(read_scan, list_scans("out"))),
+    ]:
+        for read, ms, cloud in zip(
+            read_sweeps("drive.mcap", topic), stamps_ms, clouds, strict=True
+        ):
+            assert read[:2] == (ms * 10**6, "lidar")
+            assert np.array_equal(read[2].tolist(), cloud.tolist(), equal_nan=True)
+    with open_bag("drive.mcap") as bag:
+        sent = [standard_types().deserialize_cdr(m.data, CLOUD_TYPE) for m in bag.messages()]
+    assert [cloud.is_dense for cloud in sent] == [False, True, True, True]
+
+
+def test_a_bag_of_one_scan_is_never_replaced_and_a_failure_leaves_none(srmamba, drive, not_rings):
+    write_scan("good.pcd", drive[0])
+    write_scan("bad.pcd", not_rings)
+    assert srmamba("upsample", "bad.pcd", "out.mcap").code == 1
+    assert sorted(path.name for path in Path().iterdir()) == ["bad.pcd", "good.pcd"]
+    result = srmamba("upsample", "good.pcd", "out.mcap", "--format", "bin")
+    assert result.code == 0
+    assert "--format has no effect" in result.err
+    before = Path("out.mcap").read_bytes()
+    assert "exists already" in srmamba("upsample", "good.pcd", "out.mcap").err
+    assert Path("out.mcap").read_bytes() == before

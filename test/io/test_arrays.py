@@ -5,7 +5,7 @@ import pytest
 
 from srmamba_ros.core.cloud.fields import has_return, xyz_of
 from srmamba_ros.core.errors import CloudError, ConfigurationError
-from srmamba_ros.io.scans import read_scan
+from srmamba_ros.io.scans import read_scan, write_scan
 
 
 def table_of(sweep, width, kind="<f4"):
@@ -127,3 +127,26 @@ def test_npy_opens_in_the_shapes_that_scripts_save(read, sweep, saved):
 def test_another_npy_is_refused_with_what_it_holds(read, content, message):
     with pytest.raises(CloudError, match=message):
         read(content, "a.npy")
+
+
+@pytest.mark.parametrize(
+    ("fields", "reflectance"),
+    [
+        ({"intensity": np.float32([0, 51, 255])}, [0, 0.2, 1]),
+        ({"intensity": np.float32([0, 0.37, 1])}, [0, 0.37, 1]),
+        ({"intensity": np.uint8([0, 1, 1])}, [0, 1 / 255, 1 / 255]),
+        ({"intensity": np.float64([np.nan, -3, 900])}, [0, 0, 1]),
+        (
+            {"intensity": np.float32([9, 900, 9]), "reflectivity": np.uint16([0, 51, 0])},
+            [0, 0.2, 0],
+        ),
+        ({}, [0, 0, 0]),
+    ],
+    ids=["to 255", "to 1", "dark bytes", "out of range", "ouster", "none"],
+)
+def test_a_written_bin_has_kittis_floats_and_reflectance(tmp_path, fields, reflectance):
+    xyz = np.arange(9.0).reshape(3, 3)
+    columns = {**fields, **dict(zip("xyz", xyz.T, strict=True))}
+    write_scan(tmp_path / "a.bin", np.rec.fromarrays(list(columns.values()), names=list(columns)))
+    written = np.fromfile(tmp_path / "a.bin", "<f4").reshape(-1, 4)
+    assert written == pytest.approx(np.column_stack([xyz, reflectance]))

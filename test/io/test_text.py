@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from srmamba_ros.core.cloud.fields import xyz_of
 from srmamba_ros.core.errors import CloudError
+from srmamba_ros.io.sweeps import iter_sweeps
 
 ROWS = "1.5,-2,0.25,7\n3,4.5,-1e-01,8\n"
 CLEAN = "x,y,z,intensity\n" + ROWS
@@ -89,3 +91,10 @@ def test_reading_stops_at_the_limit(read, monkeypatch):
     monkeypatch.setattr("srmamba_ros.core.cloud.limits.MAX_POINTS", 1500)
     with pytest.raises(CloudError, match="past the limit"):
         read((ROWS * 9000 + "never reached").encode(), "scan.txt")
+
+
+def test_an_xyz_file_is_a_table_and_a_map_among_them_is_no_scan(tmp_path, sweep):
+    np.savetxt(tmp_path / "1.xyz", xyz_of(sweep))
+    np.savetxt(tmp_path / "map.xyz", np.random.default_rng(0).uniform(-9, 9, (3000, 3)))
+    (points,) = iter_sweeps(tmp_path)
+    assert np.array_equal(xyz_of(points), xyz_of(sweep))

@@ -22,8 +22,8 @@ def decode_cloud(data: Data) -> tuple[int, str, Points]:
     return nanoseconds(cloud.header.stamp), cloud.header.frame_id, read_points(cloud)
 
 
-def encode_cloud(stamp_ns: int, frame_id: str, points: Points) -> Data:
-    """An unorganized cloud of finite, little-endian points."""
+def encode_cloud(stamp_ns: int, frame_id: str, points: Points, is_dense: bool = True) -> Data:
+    """An unorganized cloud of little-endian points. `is_dense` says that all are finite."""
     types = standard_types().types
     cloud = types[CLOUD_TYPE](
         header=header_of(stamp_ns, frame_id),
@@ -34,7 +34,7 @@ def encode_cloud(stamp_ns: int, frame_id: str, points: Points) -> Data:
         point_step=points.dtype.itemsize,
         row_step=points.nbytes,
         data=np.ascontiguousarray(points).view(np.uint8),
-        is_dense=True,
+        is_dense=is_dense,
     )
     return standard_types().serialize_cdr(cloud, CLOUD_TYPE)
 
