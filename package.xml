@@ -26,7 +26,6 @@
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>tf2_ros_py</exec_depend>
-  <exec_depend>tf_transformations</exec_depend>
 
   <!-- Ubuntu lacks the other Python libraries, or has them too old. setup.py lists them all, and
        docs/installing.md shows how pip installs them. -->

@@ -22,7 +22,6 @@ setup(
     # stop importing once pip upgraded NumPy.
     install_requires=[
         "coverage>=7.6.1",  # Numba fails to import beside an older one, such as Ubuntu's.
-        "llvmlite>=0.43",
         "lz4>=3.1",
         "matplotlib>=3.9",
         "mcap>=1.1",
@@ -52,8 +51,6 @@ setup(
             "numpy<2; python_version < '3.13'",
             # Ubuntu's fails under PyTorch's setuptools, which builds the messages.
             "packaging>=24.2",
-            # tf_transformations imports it, and Ubuntu's fails under a recent NumPy.
-            "transforms3d>=0.4.2",
         ],
         "dev": [
             *ODOMETRY,

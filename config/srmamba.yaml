@@ -7,6 +7,8 @@
     target: ""
     # The sensor's TF frame, for clouds moved into another frame.
     sensor_frame: ""
+    # The TF frame of the robot's odometry. Empty: use only the clouds.
+    odom_frame: ""
     # A safetensors checkpoint. Empty: the packaged weights.
     weights: ""
     # auto, cpu, cuda or cuda:N.
@@ -20,7 +22,7 @@
     # CPU threads. 0 leaves the choice to PyTorch.
     threads: 0
     # Predicted points below this confidence are left out.
-    min_confidence: 0.56
+    min_confidence: 0.65
     # Past sweeps whose measured returns are used. 0 turns memory off.
     memory_sweeps: 10
     # Nearer returns seed no predictions.

@@ -12,8 +12,9 @@ uint32 points_in        # measured returns
 uint32 points_out
 float32 fit_share       # of the measured returns, the share that lies on a calibrated beam
 
-uint8 memory_sweeps     # past sweeps that were used; 0 at rest, or if they could not be aligned
-float32 speed_mps       # of the sensor, as the alignment found it; NaN if it found none
+uint8 memory_sweeps     # past sweeps that were used
+string memory_status    # "in use", or why no past sweep was
+float32 speed_mps       # of the sensor, as registration found it; NaN if it found none
 
 string[] stage_names
 float32[] stage_ms      # one for each of stage_names

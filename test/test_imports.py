@@ -14,8 +14,8 @@ LAYERS = {
     **{"cli": 4, "node": 4},
     "replay": 5,
 }
-CORE_PARTS = {"fusion": 0, "cloud": 0, "sensor": 1, "image": 2, "model": 3, "memory": 4}
-SHARED_IN_CORE = {"errors", "atomic", "stored"}
+CORE_PARTS = {"cloud": 0, "sensor": 1, "image": 2, "model": 3, "memory": 4}
+SHARED_IN_CORE = {"errors", "atomic", "stored", "jit", "threads", "settings"}
 
 
 def imports_of(folder):

@@ -52,7 +52,7 @@ jobs:
       - name: Check that the launch and TF tests will not skip
         run: |
           source install/setup.bash
-          .venv/bin/python -c "import launch_ros, sensor_msgs_py, srmamba_ros.msg, tf2_ros, tf_transformations"
+          .venv/bin/python -c "import launch_ros, sensor_msgs_py, srmamba_ros.msg, tf2_ros"
           ros2 launch srmamba_ros upsample.launch.py --show-args
       - name: Test
         run: |

@@ -11,7 +11,15 @@ from typing import Annotated, Any, TypeVar
 from typer import Argument, BadParameter, Option
 
 from srmamba_ros.cli.console import counted, progress
-from srmamba_ros.cli.options import BinLayout, Device, MemorySweeps, MinConfidence, Topic, Weights
+from srmamba_ros.cli.options import (
+    BinLayout,
+    Device,
+    MemorySweeps,
+    MinConfidence,
+    Poses,
+    Topic,
+    Weights,
+)
 from srmamba_ros.core.settings import Settings
 
 Item = TypeVar("Item")
@@ -59,6 +67,7 @@ def evaluate(
             help="Put the new beams where the withheld ones are, or evenly, as the node does.",
         ),
     ] = True,
+    poses: Poses = None,
     weights: Weights = None,
     min_confidence: MinConfidence = Settings.min_confidence,
     memory_sweeps: MemorySweeps = Settings.memory_sweeps,
@@ -82,9 +91,10 @@ def evaluate(
     from srmamba_ros.evaluation.measured import aim
     from srmamba_ros.evaluation.scoreboard import Scoreboard, plain
     from srmamba_ros.evaluation.tables import print_summary
+    from srmamba_ros.io.poses import PoseFile
 
     profile = load_sensor(sensor) if sensor and data else None
-    recorded = Recorded(data or [], topic, profile)
+    recorded = Recorded(data or [], topic, profile, PoseFile.read(poses) if poses else None)
     sensor = sensor or "vlp16"
     with ExitStack() as stack:
         json_draft, report_draft = (_draft(stack, path) for path in (json_path, report))
@@ -112,7 +122,7 @@ def evaluate(
                 for name, sweep, sent in _first(recorded.takes(), recorded.count, max_sweeps):
                     if profile is None and has_target:
                         aim(upsampler, sweep)
-                    board.add(name, sweep, sent.stamp_ns, sent.frame_id)
+                    board.add(name, sweep, sent)
         names = list(map(str, data)) if data else [f"simulated {sensor}, {kind or 'any'} scenes"]
         summary = plain({"data": names, "left_out": recorded.left_out, **board.summary()})
         _write_json(json_draft, summary)

@@ -35,5 +35,13 @@ MinConfidence = Annotated[
 MemorySweeps = Annotated[
     int, Option(help="Past sweeps whose measured returns are used. 0 turns memory off.")
 ]
+Poses = Annotated[
+    Path | None,
+    Option(
+        exists=True,
+        dir_okay=False,
+        help="The robot's odometry, as poses of the clouds' frame in the KITTI or TUM format.",
+    ),
+]
 RecipeName = Annotated[str, Option("--recipe", help="A shipped recipe's name, or a YAML file.")]
 Steps = Annotated[int | None, Option(min=1, help="In place of the recipe's.")]

@@ -73,9 +73,10 @@ def run_training(
     from srmamba_ros.core.model.checkpoint import load_checkpoint, save_checkpoint
     from srmamba_ros.training import trainer
     from srmamba_ros.training.data import load_data
+    from srmamba_ros.training.processes import rank
     from srmamba_ros.training.refining import with_second_stage
 
-    first = trainer.rank() == 0
+    first = rank() == 0
     start = trainer.first_checkpoint(recipe)
     trainer.open_run(folder, recipe)
     if first and (step := trainer.saved_step(folder)):

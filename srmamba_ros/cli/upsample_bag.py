@@ -22,6 +22,7 @@ from srmamba_ros.io.bags.clouds import decode_cloud, encode_cloud
 from srmamba_ros.io.bags.faults import LEFT_OUT
 from srmamba_ros.io.bags.topics import Data, Message, Topic
 from srmamba_ros.io.bags.writer import check_bag_path
+from srmamba_ros.io.poses import PoseFile
 
 _MIN_UPSAMPLED_SHARE = 0.5
 """A sensor may be covered for a while. With less than this, the run has not done what was asked."""
@@ -31,9 +32,9 @@ _PASSED, _UNREADABLE = "passed through", "unreadable"
 class _Densifier:
     """Turns serialized clouds into dense ones, and keeps count of those it cannot."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], odometry: PoseFile | None) -> None:
         self.upsampler = srmamba_ros.Upsampler(**settings)
-        self.tally = Tally()
+        self.tally, self._odometry = Tally(), odometry
         self.failures: Counter[str] = Counter()
         self.first_faults: dict[str, str] = {}
 
@@ -43,8 +44,10 @@ class _Densifier:
         except CloudError as error:
             self._note(_UNREADABLE, error)
             return None
+        index = self.tally.sweeps + self.failures.total()
+        pose = self._odometry.of_sweep(index, stamp_ns) if self._odometry else None
         try:
-            dense = self.upsampler(sweep, stamp_ns, frame_id)
+            dense = self.upsampler(sweep, stamp_ns, frame_id, pose)
             require_densified(sweep, dense, self.upsampler.settings)
             self.tally.add(sweep, dense)
         except AlreadyUpsampledError:
@@ -63,7 +66,13 @@ class _Densifier:
             print(f"warning: cannot upsample {fault}", file=sys.stderr)
 
 
-def upsample_bag(source: Path, output: Path, name: str | None, settings: dict[str, Any]) -> None:
+def upsample_bag(
+    source: Path,
+    output: Path,
+    name: str | None,
+    settings: dict[str, Any],
+    odometry: PoseFile | None,
+) -> None:
     check_bag_path(output)
     with open_bag(source) as bag:
         sparse = bag.cloud_topic(name)
@@ -71,7 +80,9 @@ def upsample_bag(source: Path, output: Path, name: str | None, settings: dict[st
         dense = replace(sparse, name=f"{sparse.name}_dense", qos="", notes=())
         if any(topic.name == dense.name for topic in bag.topics):
             raise ConfigurationError(f"{source} has {dense.name} already; give the original bag")
-        densify, total = _Densifier(settings), bag.counts[sparse.name, sparse.type]
+        densify, total = _Densifier(settings, odometry), bag.counts[sparse.name, sparse.type]
+        if odometry:
+            odometry.require_for_bag(total)
         with (
             create_bag(output, [*bag.topics, dense], bag) as write,
             progress(_copy(bag, write, sparse), "Upsampling", total) as clouds,

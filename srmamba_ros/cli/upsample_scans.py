@@ -15,6 +15,7 @@ from srmamba_ros.core.cloud.fields import Points
 from srmamba_ros.core.cloud.sweep import as_sweep
 from srmamba_ros.core.errors import CloudError, SrmambaError
 from srmamba_ros.io.names import stamps_in_names
+from srmamba_ros.io.poses import PoseFile
 from srmamba_ros.io.scans import read_scan, read_viewpoint, scan_like_files, write_scan
 from srmamba_ros.io.sweeps import find_scans
 
@@ -26,11 +27,13 @@ class _Upsampled(NamedTuple):
     viewpoint: str
 
 
-def upsample_scans(source: Path, output: Path, suffix: str, settings: dict[str, Any]) -> None:
+def upsample_scans(
+    source: Path, output: Path, suffix: str, settings: dict[str, Any], odometry: PoseFile | None
+) -> None:
     """A file that fails is reported, and the others are still written."""
     targets, tally = plan_outputs(source, output, suffix), Tally()
     _note_left_out(source, list(targets))
-    for scan, sweep, dense, viewpoint in _upsample(list(targets), settings):
+    for scan, sweep, dense, viewpoint in _upsample(list(targets), settings, odometry):
         write_scan(targets[scan], dense, TITLE, viewpoint)
         tally.add(sweep, dense)
     if tally.sweeps:
@@ -38,7 +41,9 @@ def upsample_scans(source: Path, output: Path, suffix: str, settings: dict[str, 
     _require_all(source, len(targets), tally)
 
 
-def upsample_scans_to_bag(source: Path, output: Path, settings: dict[str, Any]) -> None:
+def upsample_scans_to_bag(
+    source: Path, output: Path, settings: dict[str, Any], odometry: PoseFile | None
+) -> None:
     """The bag has each scan and its dense cloud. A file that fails leaves a gap in both topics."""
     from srmamba_ros.io.bags.sweep_bag import TOPIC, create_sweep_bag, steady_stamps_ns
 
@@ -47,7 +52,7 @@ def upsample_scans_to_bag(source: Path, output: Path, settings: dict[str, Any]) 
     stamps_ns = dict(zip(scans, named_ns or steady_stamps_ns(len(scans)), strict=True))
     with create_sweep_bag(output, [TOPIC, dense_topic]) as write:
         _note_left_out(source, scans)
-        for scan, sweep, dense, _ in _upsample(scans, settings):
+        for scan, sweep, dense, _ in _upsample(scans, settings, odometry):
             write(TOPIC, stamps_ns[scan], as_sweep(sweep))
             write(dense_topic, stamps_ns[scan], dense)
             tally.add(sweep, dense)
@@ -58,18 +63,21 @@ def upsample_scans_to_bag(source: Path, output: Path, settings: dict[str, Any]) 
     _require_all(source, len(scans), tally)
 
 
-def _upsample(scans: list[Path], settings: dict[str, Any]) -> Iterator[_Upsampled]:
+def _upsample(
+    scans: list[Path], settings: dict[str, Any], odometry: PoseFile | None
+) -> Iterator[_Upsampled]:
     """Those that succeed. The others are reported."""
+    poses = odometry.of_scans(scans) if odometry else [None] * len(scans)
     upsampler = srmamba_ros.Upsampler(**settings)
     with progress(scans, "Upsampling", len(scans)) as jobs:
-        for scan in jobs:
+        for scan, pose in zip(jobs, poses, strict=True):
             try:
                 sweep, viewpoint = read_scan(scan), read_viewpoint(scan)
             except (CloudError, OSError) as error:
                 report(error)
                 continue
             try:
-                dense = upsampler(sweep)
+                dense = upsampler(sweep, pose=pose)
                 require_densified(sweep, dense, upsampler.settings)
             except SrmambaError as error:
                 report(CloudError(f"{scan}: {error}"))

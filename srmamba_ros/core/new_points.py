@@ -45,12 +45,12 @@ def new_points(
 def _kept_rays(
     dense: DenseImage, keep: Mask, sources: NDArray[np.int64], order: NDArray[np.int64]
 ) -> NDArray[np.int64]:
-    """(4, P): each one's flat pixel, its row, the return that it extends, and that of its column."""
+    """(4, P): each one's flat pixel and row, the return that it extends, and its column's."""
     found, count, top = np.empty((4, keep.size), np.int64), 0, len(sources) - 1
     for row in range(len(keep)):
         gap = row // FACTOR
-        for column in order:
-            if row % FACTOR and keep[row, column]:
+        for column in order[: len(order) if row % FACTOR else 0]:
+            if keep[row, column]:
                 below, above = sources[gap, column], sources[min(gap + 1, top), column]
                 found[0, count], found[1, count] = row * keep.shape[1] + column, row
                 found[2, count] = above if dense.from_above[row, column] else below

@@ -16,22 +16,21 @@ from srmamba_ros.core.cloud.merge import NewPoints, dense_ring, merge, read_retu
 from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.dense import DenseImage, Floats, Mask
-from srmamba_ros.core.image.dropoffs import over_drop_off
-from srmamba_ros.core.image.haze import in_haze, scattered_returns
+from srmamba_ros.core.image.haze import scattered_returns
 from srmamba_ros.core.image.occupancy import count_fit
 from srmamba_ros.core.image.projection import Projection, Projector, without_misses
 from srmamba_ros.core.memory.history import SweepHistory
-from srmamba_ros.core.memory.persistence import is_persistent
-from srmamba_ros.core.memory.recall import Recall, recall
+from srmamba_ros.core.memory.recall import Recall, start_recall
 from srmamba_ros.core.memory.reprojection import DenseRows
 from srmamba_ros.core.memory.revision import SecondStageInput, revise, second_stage_input
+from srmamba_ros.core.memory.withholding import withhold
 from srmamba_ros.core.model.checkpoint import Checkpoint
 from srmamba_ros.core.model.first_stage import FirstStage
 from srmamba_ros.core.new_points import new_points
 from srmamba_ros.core.sensor.fit import Fit
 from srmamba_ros.core.settings import Settings
 from srmamba_ros.core.source import Source
-from srmamba_ros.core.threads import in_background
+from srmamba_ros.core.threads import in_background, leaving_a_thread_for
 
 _NEAREST_M = 1.2 * NO_RETURN_M
 """Whatever `min_range_m` is, no new point may be near enough to read as an empty slot."""
@@ -125,25 +124,24 @@ class Pipeline:
         """All up to the second stage's networks. `done` is told as each stage ends."""
         image = without_misses(measured.projection.image)
         range_m = image.range_m.numpy()
-        is_scattered, wait = scattered_returns(range_m), None
+        is_scattered, recalled = scattered_returns(range_m), None
         if capacity:
             own = sweep, self._sensor, self._rows, image, self._intensity(measured), is_scattered
-            wait = in_background(partial(recall, history, capacity, *own))
-        dense = self._first_stage(image, self._beams)
-        done("network")
-        is_offered, is_hazy = ~over_drop_off(dense), in_haze(dense, range_m, is_scattered)
-        done("withhold")
-        if wait is None:
-            return Predicted(dense, is_offered & ~is_hazy)
+            wait = start_recall(history, capacity, *own)
+            with leaving_a_thread_for(wait) as take_it_back:
+                dense = self._first_stage(image, self._beams, before_network=take_it_back)
+            done("network")
+            recalled = wait()
+            done("align")
+        else:
+            dense = self._first_stage(image, self._beams)
+            done("network")
 
-        recalled = wait()
-        done("align")
-        is_hazy &= ~is_persistent(dense, is_hazy, recalled.present, recalled.sweeps)
-        is_offered &= ~is_hazy
-        if recalled.returns is None:
-            return Predicted(dense, is_offered, recalled)
-        given = second_stage_input(dense, is_offered, is_hazy, recalled)
-        return Predicted(dense, is_offered, recalled, given)
+        withheld = partial(withhold, dense, range_m, is_scattered, recalled)
+        if recalled is None or recalled.returns is None:
+            return Predicted(dense, withheld().is_offered, recalled)
+        given = second_stage_input(dense, in_background(withheld), recalled)
+        return Predicted(dense, given.is_offered, recalled, given)
 
     def _intensity(self, measured: Measured) -> Floats:
         """(H, W)."""

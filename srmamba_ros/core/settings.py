@@ -24,7 +24,7 @@ class Settings:
     scan_backend: str = "auto"
     half_precision: bool = True
     """Run the network in 16 bits on a GPU, and on a CPU that has bf16."""
-    min_confidence: float = 0.56
+    min_confidence: float = 0.65
     memory_sweeps: int = 10
     """How many past sweeps' measured returns are used; 0 for none."""
     min_range_m: float = 0.5

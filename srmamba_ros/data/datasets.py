@@ -13,6 +13,7 @@ from srmamba_ros.core.errors import CalibrationError, CloudError
 from srmamba_ros.core.sensor.beams import Sensor
 from srmamba_ros.data.dense import DenseSweep, label_beams
 from srmamba_ros.data.relabel import relabel
+from srmamba_ros.io.poses import PoseFile
 from srmamba_ros.io.scans import read_scan
 from srmamba_ros.io.sweeps import find_scans, is_bag
 
@@ -40,7 +41,11 @@ class Recorded:
     """The named sweeps of files, folders and bags. Those that cannot be used go to `left_out`."""
 
     def __init__(
-        self, paths: Sequence[Path], topic: str | None = None, profile: Sensor | None = None
+        self,
+        paths: Sequence[Path],
+        topic: str | None = None,
+        profile: Sensor | None = None,
+        odometry: PoseFile | None = None,
     ) -> None:
         self.left_out: list[str] = []
         self._topic, self._profile = topic, profile
@@ -48,6 +53,7 @@ class Recorded:
             source for path in paths for source in ([path] if is_bag(path) else dataset_scans(path))
         ]
         self.count = None if any(map(is_bag, paths)) else len(self._sources)
+        self._odometry = odometry
 
     def __iter__(self) -> Iterator[tuple[str, DenseSweep]]:
         return ((take.name, take.sweep) for take in self.takes())
@@ -69,10 +75,15 @@ class Recorded:
             raise CloudError(self.left_out[0] if self.left_out else "the bag holds no sweeps")
 
     def _read(self) -> Iterator[tuple[str, Sweep]]:
-        for source in self._sources:
+        odometry, sources = self._odometry, self._sources
+        poses = odometry.of_scans(sources) if odometry and self.count else [None] * len(sources)
+        for source, pose in zip(sources, poses, strict=True):
             try:
                 for index, sent in enumerate(_sweeps_of(source, self._topic)):
-                    yield f"{source}, sweep {index}" if index else str(source), sent
+                    if odometry and sent.stamp_ns is not None:
+                        pose = odometry.of_sweep(index, sent.stamp_ns)
+                    name = f"{source}, sweep {index}" if index else str(source)
+                    yield name, sent._replace(pose=pose)
             except CloudError as error:
                 self.left_out.append(str(error))
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from srmamba_ros.core.image.projection import points_of
 from srmamba_ros.core.memory.geometry import Motion
 from srmamba_ros.core.memory.motion import rigid, travel_m
 from srmamba_ros.core.memory.projected import ProjectedSweep, find_seam_rad
@@ -39,7 +40,9 @@ def windows(sweeps: Iterable[tuple[str, DenseSweep]], length: int) -> Iterator[W
     recent: deque[TrackedSweep] = deque(maxlen=length + 1)
     for name, sweep in sweeps:
         seam_rad = find_seam_rad(sweep.points, sweep.sensor.pose)
-        projected = ProjectedSweep.of(project_dense(sweep).image, sweep.sensor, seam_rad)
+        image = project_dense(sweep).image
+        xyz = points_of(image, sweep.sensor).numpy()
+        projected = ProjectedSweep.of(image.range_m.numpy(), xyz, sweep.sensor, seam_rad)
         step = track(recent[-1].projected, projected, recent[-1].step) if recent else None
         recent.append(
             TrackedSweep(name, sweep, projected, step if isinstance(step, Step) else None)

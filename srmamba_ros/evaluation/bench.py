@@ -101,8 +101,9 @@ def bench_pipeline(beams: int, columns: int, seconds: float, settings: Settings)
         seconds,
     )
     figures = {
+        "path": upsampler.first_stage.path,
         "scan_backend": upsampler.scan_backend,
-        "precision": str(next(upsampler.checkpoint.network.parameters()).dtype),
+        "precision": str(next(upsampler.first_stage.placed_network().parameters()).dtype),
         "points_in": len(sweeps[0]),
         "points_out": len(upsampler(sweeps[0])),
         **percentiles(times_ms),

@@ -14,7 +14,7 @@ from srmamba_ros.evaluation.metrics import (
     mean_scores,
 )
 
-THRESHOLDS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.56, 0.6, 0.7, 0.8, 0.9, 0.95)
+THRESHOLDS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.8, 0.9, 0.95)
 CURVE = ("iou", "cd", *OF_RETURNS)
 DECILES = 10
 

@@ -18,28 +18,30 @@ from srmamba_ros.evaluation.tables import COLUMNS
 
 ERROR_M = 0.2
 TRUTH = "truth"
-_COLOURS = ("#777777", "#e69f00", "#cc79a7", "#009e73", "#0050c8")
-_SHARES = ("ghosts", "see_through", "hanging", "object_ghosts", "confirmed", "refuted")
+_COLOURS = ("#0050c8", "#56b4e9", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#777777")
+"""From the last method, which is the model, backwards."""
 
 
 def by_distance(summary: Mapping[str, Any]) -> Figure:
     keys = [key for key in COLUMNS if key in summary["bands"][MODEL]]
-    rows, columns = (4, 3) if len(keys) > 4 else (2, 2)
+    rows, columns = (-(-len(keys) // 3), 3) if len(keys) > 4 else (2, 2)
     figure = Figure(figsize=(12, 3 + 2 * rows), layout="constrained")
     middles_m = np.array(summary["bands_from_m"]) + BAND_M / 2
     panels = figure.subplots(rows, columns, sharex=True)
     for axes, key in zip(panels.flat, keys, strict=False):
-        for (method, scores), colour in zip(summary["bands"].items(), _COLOURS, strict=True):
+        for (method, scores), colour in zip(
+            reversed(summary["bands"].items()), _COLOURS, strict=False
+        ):
             values, width = np.array(scores[key], float), 2.5 if method == MODEL else 1.2
             axes.plot(middles_m, values, ".-", color=colour, linewidth=width, label=method)
         axes.set_title(COLUMNS[key][0])
         axes.grid(alpha=0.3)
         if key == "cd":
             axes.set_yscale("log")
-        if key in _SHARES:
+        if COLUMNS[key][1].endswith("%}"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("Range, m")
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=7)
     return figure
 
 
@@ -47,12 +49,16 @@ def confidence(summary: Mapping[str, Any]) -> Figure:
     figure = Figure(figsize=(12, 4.5), layout="constrained")
     trade, calibration = figure.subplots(1, 2)
     curve = _columns(summary["confidence"]["curve"])
-    trade.plot(curve["ghosts"], curve["density"], ".-", color=_COLOURS[-1])
-    for least, *at in zip(curve["min_confidence"], curve["ghosts"], curve["density"], strict=True):
+    trade.plot(curve["off_surface"], curve["density"], ".-", color=_COLOURS[0])
+    for least, *at in zip(
+        curve["min_confidence"], curve["off_surface"], curve["density"], strict=True
+    ):
         trade.annotate(f"{least:g}", at, (4, -9), textcoords="offset points", size=8)
-    for (method, scores), colour in zip(summary["overall"].items(), _COLOURS, strict=True):
-        trade.plot(scores["ghosts"], scores["density"], "D", color=colour, label=method)
-    trade.set(title="Density against ghosts, by min_confidence", xlabel="Ghosts", ylabel="Density")
+    for (method, scores), colour in zip(
+        reversed(summary["overall"].items()), _COLOURS, strict=False
+    ):
+        trade.plot(scores["off_surface"], scores["density"], "D", color=colour, label=method)
+    trade.set(title="By min_confidence", xlabel="Off surface", ylabel="Density")
 
     deciles = _columns(summary["confidence"]["calibration"])
     calibration.fill_between([0, 1], [-0.05, 0.95], [0.05, 1.05], color="0.9", label="± 5 points")

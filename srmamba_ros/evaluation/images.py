@@ -2,9 +2,9 @@
 
 from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.dense import DenseImage, Mask
-from srmamba_ros.core.image.dropoffs import over_drop_off
-from srmamba_ros.core.image.haze import in_haze, scattered_returns
+from srmamba_ros.core.image.haze import scattered_returns
 from srmamba_ros.core.image.projection import RangeImage
+from srmamba_ros.core.memory.withholding import withhold
 from srmamba_ros.core.model.first_stage import FirstStage
 from srmamba_ros.core.pipeline import is_confident
 from srmamba_ros.core.sensor.beams import Sensor
@@ -15,5 +15,5 @@ def densify_image(
 ) -> tuple[DenseImage, Mask]:
     """`measured` is (H, W). Also which points the node would publish."""
     dense, range_m = first_stage(measured, Beams.of(dense_sensor)), measured.range_m.numpy().copy()
-    is_withheld = over_drop_off(dense) | in_haze(dense, range_m, scattered_returns(range_m))
-    return dense, (dense.range_m > 0) & ~is_withheld & is_confident(dense, min_confidence)
+    is_offered, _ = withhold(dense, range_m, scattered_returns(range_m))
+    return dense, (dense.range_m > 0) & is_offered & is_confident(dense, min_confidence)

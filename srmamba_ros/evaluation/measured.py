@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch.nn.functional import pad
 
 from srmamba_ros.core.cloud.fields import FACTOR, RING_NAMES, TIME_NAMES, Points, find_field, norm
+from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.projection import RangeImage
 from srmamba_ros.core.image.tensors import interleaved
@@ -62,7 +63,7 @@ class MeasuredTrial:
         rows = DenseRows.of(Beams.of(self.sweep.sensor))
         found = reproject(tuple(past), present.projected.grid, rows)
         beam = found.row.round().clip(0, self.sweep.sensor.beams - 1).astype(np.int64)
-        return self._output(found.xyz, beam)
+        return self._output(found.xyz.T, beam)
 
     def output_at(self, xyz: Xyz, keep: NDArray[np.bool_]) -> Output:
         """The kept new points of a dense image (3, 4H, W)."""
@@ -111,17 +112,15 @@ def _is_of(sensor: Sensor, sweep: DenseSweep) -> bool:
     return stray_rad(sweep, sensor) < max(STRAY_FACTOR * stray_rad(sweep, own), EXACT_RAD)
 
 
-def densify(
-    upsampler: Upsampler,
-    sweep: DenseSweep,
-    stamp_ns: int | None = None,
-    frame_id: str | None = None,
-) -> Points:
-    """The dense cloud of the thinned sweep, with its coordinates, rings, times and confidence."""
+def densify(upsampler: Upsampler, sweep: DenseSweep, sent: Sweep | None = None) -> Points:
+    """The dense cloud of the thinned sweep, with its coordinates, rings, times and confidence.
+
+    `sent` gives its stamp, frame and pose.
+    """
     thinned = sweep.thinned()
     # Autoware's layout has no room for a confidence, and only these fields shape the result.
     found = (find_field(thinned.dtype, names) for names in (RING_NAMES, TIME_NAMES))
-    return upsampler(thinned[["x", "y", "z", *filter(None, found)]], stamp_ns, frame_id)
+    return upsampler(thinned[["x", "y", "z", *filter(None, found)]], *(sent or ())[1:])
 
 
 def _beams_of(cloud: Points) -> NDArray[np.int64]:

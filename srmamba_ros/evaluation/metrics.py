@@ -132,7 +132,7 @@ class Truth:
         surface: Xyz | None = None,
         voxels_from_minimum: bool = False,
     ) -> None:
-        """`range_m` is its (H, W) image, and `surface` holds points on its surfaces between returns.
+        """`range_m` is its (H, W) image, and `surface` holds points between its returns.
 
         Voxels start at the origin, or the two clouds' minimum.
         """

@@ -49,7 +49,7 @@ def compare_thinned(upsampler: Upsampler, takes: Iterable[Take], voxel_m: float)
     for _, sweep, sent in takes:
         if upsampler.target is None:
             upsampler.target = sweep.sensor
-        upsampled = densify(upsampler, sweep, sent.stamp_ns, sent.frame_id)
+        upsampled = densify(upsampler, sweep, sent)
         tracks.add(*map(sweep.local, (sweep.thinned(), upsampled, sweep.points)))
     poses = tracks.poses()
     return {

@@ -29,7 +29,9 @@ summary { cursor: pointer; }
 </style>
 <h1>LiDAR upsampling: evaluation</h1>"""
 
-_LEGEND = """IoU, precision, recall and F1 count 0.1 m voxels. CD, in m², is the sum of the two mean
+_LEGEND = """Coverage is the share of the withheld returns that have a point within 0.15 m. Off
+surface is the share of new points more than 0.3 m from any true surface.
+IoU, precision, recall and F1 count 0.1 m voxels. CD, in m², is the sum of the two mean
 squared nearest-neighbour distances. MAE is over the whole range image, with 0 for no return, and
 matched MAE over the new pixels that have both a predicted and a real return. Ghosts are the
 predicted points more than 0.3 m from any real return; see-through, those more than 0.3 m behind
@@ -65,7 +67,9 @@ def _sections(summary: Mapping[str, Any], example: Example | Judged | None) -> I
 
     if study := summary.get("confidence"):
         yield _tag("h2", "Confidence")
-        yield _image(figures.confidence(summary), "Density against ghosts, and calibration")
+        yield _image(
+            figures.confidence(summary), "Density against points off surface, and calibration"
+        )
         curve = {f"{row['min_confidence']:g}": row for row in study["curve"]}
         deciles = {f"{row['from']:g}–{row['to']:g}": row for row in study["calibration"]}
         yield _table(score_rows("min_confidence", curve))

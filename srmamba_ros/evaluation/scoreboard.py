@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srmamba_ros.core.cloud.fields import Points
+from srmamba_ros.core.cloud.sweep import Sweep
 from srmamba_ros.core.errors import CalibrationError
 from srmamba_ros.core.upsampler import Upsampler
 from srmamba_ros.data.dense import DenseSweep
@@ -44,9 +45,7 @@ class Scoreboard:
         self._not_upsampled: list[str] = []
         self._object_losses: list[np.ndarray] = []
 
-    def add(
-        self, name: str, sweep: DenseSweep, stamp_ns: int | None = None, frame_id: str | None = None
-    ) -> None:
+    def add(self, name: str, sweep: DenseSweep, sent: Sweep | None = None) -> None:
         """The upsampler's target, calibration and memory are taken as they stand."""
         trial = PROTOCOLS[self.protocol](sweep)
         outputs = trial.baselines()
@@ -56,7 +55,7 @@ class Scoreboard:
             # A copy shares the network and the table, and leaves the memory of the original be.
             forgetful = copy(self.upsampler)
             forgetful.memory_sweeps = 0
-            cloud = self._densify(name, sweep, stamp_ns, frame_id)
+            cloud = self._densify(name, sweep, sent)
             if self._study:
                 self._study.add(
                     trial.truth, trial.output_of(cloud), trial.added(cloud)["confidence"]
@@ -66,7 +65,7 @@ class Scoreboard:
             outputs |= {ACCUMULATED: outputs[INPUT], WITHOUT_MEMORY: model, MODEL: model}
             if cloud is not _NOTHING_NEW and len(self.upsampler.history.sweeps) > 1:
                 outputs[ACCUMULATED] = trial.accumulated(self.upsampler.history)
-                alone = trial.output_of(densify(forgetful, sweep, stamp_ns, frame_id))
+                alone = trial.output_of(densify(forgetful, sweep, sent))
                 outputs[WITHOUT_MEMORY] = alone
                 self._object_losses.append(objects.losses(trial.truth, alone.xyz, model.xyz))
         scores, distinct = {}, {id(output): output for output in outputs.values()}
@@ -82,14 +81,12 @@ class Scoreboard:
         self._sweeps.append({"name": name, "beams": sweep.sensor.beams, "scores": scores})
         self.example = self.example or Example(plain(name), trial.truth, outputs)
 
-    def _densify(
-        self, name: str, sweep: DenseSweep, stamp_ns: int | None, frame_id: str | None
-    ) -> Points:
+    def _densify(self, name: str, sweep: DenseSweep, sent: Sweep | None) -> Points:
         """Down to confidence 0 for the curve: a second run would find the sweep in its memory."""
         usual = self.upsampler.min_confidence
         self.upsampler.min_confidence = 0.0 if self._study else usual
         try:
-            return densify(self.upsampler, sweep, stamp_ns, frame_id)
+            return densify(self.upsampler, sweep, sent)
         except CalibrationError as error:
             # The node would pass this sweep through, so that is what the model is scored on.
             self._not_upsampled.append(f"{name}: {error}")

@@ -49,7 +49,8 @@ COLUMNS = {
     "misfit_deg": ("Misfit, °", "{:.3f}"),
 }
 NARROW = ("density", "coverage", "off_surface", "object_coverage", "object_off_surface", "iou")
-"""As many as fit a terminal."""
+METHODS_ACROSS = 5
+"""Of these two, as many as fit a terminal."""
 
 
 def score_rows(corner: str, scores: Mapping[str, Mapping[str, Any]]) -> Rows:
@@ -90,8 +91,11 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     print(*describe(summary), "", sep="\n")
     rows = score_rows("", summary["overall"])
     if summary["protocol"] != "hindsight":
-        print_rows(transposed(rows))
-        print("\nThe model by distance:\n")
+        heading, *methods = rows
+        for some in filter(None, (methods[:-METHODS_ACROSS], methods[-METHODS_ACROSS:])):
+            print_rows(transposed([heading, *some]))
+            print()
+        print("The model by distance:\n")
         print_rows(band_rows(summary, MODEL, NARROW))
         return
     if summary["sweeps"]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from srmamba_ros.core.errors import InferenceError, SrmambaError
 
 LASTING_SWEEPS = 3
-"""This many failures of inference in a row are no passing shortage of memory."""
+"""This many failures of inference in a row are the CPU's, since a GPU path gives way sooner."""
 BEHIND_WINDOW_S = 5.0
 """Several reports long, so that a node that is behind now and then does not flicker."""
 
@@ -83,10 +83,10 @@ class Health:
             if problem and (self._worst is None or _rank(problem) >= _rank(self._worst)):
                 self._worst = problem
 
-    def report(self) -> Problem | None:
+    def report(self, has_memory: bool = True) -> Problem | None:
         """Being behind comes last, since any other problem may be its cause."""
         with self._lock:
-            worst, self._worst, behind = self._worst, None, self._behind()
+            worst, self._worst, behind = self._worst, None, self._behind(has_memory)
             return worst or self._latest or behind
 
     def _escalated(self, problem: Problem | None) -> Problem | None:
@@ -95,19 +95,19 @@ class Health:
         elif problem.summary == _INFERENCE_FAILED:
             self._failures += 1
             if self._failures >= LASTING_SWEEPS:
-                detail = f"{problem.detail} (Free the device's memory, or restart the node.)"
+                detail = f"{problem.detail} (Free some memory, or restart the node.)"
                 return Problem("Inference keeps failing", detail, is_error=True)
         return problem
 
-    def _behind(self) -> Problem | None:
+    def _behind(self, has_memory: bool) -> Problem | None:
         while self._recent and self._recent[0][0] < time.monotonic() - BEHIND_WINDOW_S:
             self._recent.popleft()
         behind, answered = sum(was_behind for _, was_behind in self._recent), len(self._recent)
         if not behind:
             return None
+        cure = "set memory_sweeps to 0, " if has_memory else ""
         return replace(
             BEHIND,
             detail=f"{behind} of the last {answered} sweeps ({behind / answered:.0%}) were passed "
-            "through with no new points. Free the CPU, use a GPU, set memory_sweeps to 0, or "
-            "lower the sweep rate.",
+            f"through with no new points. Free the CPU, use a GPU, {cure}or lower the sweep rate.",
         )

@@ -76,6 +76,9 @@ _TABLE = (
     _core("sensor", "A profile's name or YAML file. Empty: calibrate from the sweeps."),
     _core("target", "Profile of the dense sensor to imitate. Empty: space new beams evenly."),
     Parameter("sensor_frame", "", "The sensor's TF frame, for clouds moved into another frame."),
+    Parameter(
+        "odom_frame", "", "The TF frame of the robot's odometry. Empty: use only the clouds."
+    ),
     _core("weights", "A safetensors checkpoint. Empty: the packaged weights."),
     _core("device", "auto, cpu, cuda or cuda:N."),
     _core("scan_backend", "auto, triton, mamba_ssm, numba or torch."),
@@ -92,6 +95,7 @@ _TABLE = (
         "memory_sweeps",
         "Past sweeps whose measured returns are used. 0 turns memory off.",
         limits=(0, MAX_MEMORY_SWEEPS),
+        live=True,
     ),
     _core("min_range_m", "Nearer returns seed no predictions.", limits=(0.0, 10_000.0)),
     _core("max_range_m", "Farther returns seed no predictions.", limits=(0.0, 10_000.0)),

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from srmamba_ros.core.upsampler import Upsampler
 
 CALIBRATION_LIMIT_S = 900.0
-"""Several times what torch.compile needs for all the steps of memory."""
+"""Several times what torch.compile needs for a new size of image."""
 CLOSE_LIMIT_S = 3.0
 """Less than `ros2 launch` waits before it kills."""
 
@@ -34,6 +34,7 @@ class Served(NamedTuple):
     problem: Problem | None = None
     memory_sweeps: int = 0
     speed_mps: float = math.nan
+    memory_status: str = "the sweep was passed through"
 
 
 class Relay:
@@ -83,19 +84,18 @@ class Relay:
         return self._job.result() if wait([self._job], self.deadline_s).done else self._busy_with()
 
     def _answer(self, sweep: Sweep) -> Served | Problem:
-        self._is_slow = False
+        self._is_slow, path = False, self.upsampler.first_stage.path
         try:
             points, fit, stage_ms, memory = self.upsampler.answer(sweep)
         except Exception as error:  # Whatever befalls inference, the measured returns go out.
             return problem_of(error)
-        # A table's first sweep also captures graphs or compiles loops, which later ones do not.
-        if not self.upsampler.had_to_calibrate:
+        # The first sweep of a table or a path also captures a graph, which later ones do not.
+        if not self.upsampler.had_to_calibrate and self.upsampler.first_stage.path == path:
             self._is_slow = sum(stage_ms.values()) > 1e3 * self.deadline_s
         if not fit.measured:
             return NO_RETURNS
-        return Served(
-            points, fit.measured, fit.share, stage_ms, None, memory.sweeps_used, memory.speed_mps
-        )
+        of_memory = memory.sweeps_used, memory.speed_mps, memory.status.value
+        return Served(points, fit.measured, fit.share, stage_ms, None, *of_memory)
 
     def _busy_with(self) -> Problem:
         if not self.upsampler.had_to_calibrate:

@@ -99,11 +99,13 @@ class UpsampleNode(LifecycleNode):
 
         self._input = SweepInput(self, "points", on_sweep)
         self._active.callback(self._input.close)
+        self.get_logger().info(f"Active, from {self._input.topic} to {self._dense.topic_name}")
         return super().on_activate(state)
 
     def on_deactivate(self, state: LifecycleState) -> Transition:
         self._active.close()
         self._input = None
+        self.get_logger().info("Deactivated")
         return super().on_deactivate(state)
 
     def on_cleanup(self, state: LifecycleState) -> Transition:
@@ -144,13 +146,15 @@ class UpsampleNode(LifecycleNode):
                 f"the input and the output are both {self._dense.topic_name}, so the node would "
                 "feed on its own clouds. Give the output another topic."
             )
-        find_pose = None
-        if sensor_frame := self.value("sensor_frame"):
-            from srmamba_ros.node.sensor_pose import SensorPose
+        find_pose = find_odometry = None
+        sensor_frame, odom_frame = self.value("sensor_frame"), self.value("odom_frame")
+        if sensor_frame or odom_frame:
+            from srmamba_ros.node.transforms import Transforms
 
-            pose = SensorPose(self, sensor_frame)
-            self._configured.callback(pose.close)
-            find_pose = pose.in_frame
+            transforms = Transforms(self)
+            self._configured.callback(transforms.close)
+            find_pose = partial(transforms.sensor_pose, sensor_frame) if sensor_frame else None
+            find_odometry = partial(transforms.odometry, odom_frame) if odom_frame else None
         settings = core_settings({name: self.value(name) for name in PARAMETERS})
         relay = Relay(partial(_load_upsampler, settings, find_pose), self.value("deadline_s"))
         self._configured.callback(relay.close)
@@ -159,7 +163,7 @@ class UpsampleNode(LifecycleNode):
             if self._is_stopping():
                 raise SrmambaError("the node is being stopped.")
         relay.loaded.result()
-        return SweepServer(relay, self._dense, self._stats)
+        return SweepServer(relay, self._dense, self._stats, find_odometry)
 
     def _change_state(self, change: Callable[..., Any], request: Any, response: Any) -> Any:
         try:
@@ -181,10 +185,10 @@ class UpsampleNode(LifecycleNode):
             if refusal:
                 return SetParametersResult(successful=False, reason=refusal)
         self._refused = {name: why for name, why in self._refused.items() if name not in values}
-        if self._server and "min_confidence" in values:
-            self._server.relay.upsampler.min_confidence = float(values["min_confidence"])
-        if self._server and "deadline_s" in values:
-            self._server.relay.deadline_s = values["deadline_s"]
+        if self._server:
+            relay = self._server.relay
+            for name in values.keys() & {"min_confidence", "memory_sweeps", "deadline_s"}:
+                setattr(relay if name == "deadline_s" else relay.upsampler, name, values[name])
         return SetParametersResult(successful=True)
 
     def _report(self) -> None:
@@ -193,15 +197,17 @@ class UpsampleNode(LifecycleNode):
         if self._server:
             upsampler = self._server.relay.upsampler
             values |= {"device": upsampler.device, "scan_backend": upsampler.scan_backend}
+            values["path"] = upsampler.first_stage.path
             values |= {f"sweeps_{name}": count for name, count in self._server.counts.items()}
         if self._server and self._input:
             self._input.match()
             values |= self._server.memory
             values["input_topic"] = self._input.topic
             values["reliability"] = self._input.reliability.short_key
-            answers = self._server.health.report()
+            answers = self._server.health.report(has_memory=upsampler.memory_sweeps > 0)
             silence = self._input.silence(self.value("input_timeout_s"), self._dense.topic_name)
             problem = silence or answers or self._losses(self._server.cloud_bytes)
+            problem = problem or self._server.shortfall()
         is_news = (problem and problem.summary) != (self._logged and self._logged.summary)
         if is_news and problem not in UNLOGGED:
             self._log(problem)

@@ -153,7 +153,8 @@ def _case(predicted: Predicted, batch: Batch) -> Case:
     assert recall is not None
     assert recall.returns is not None
     assert given is not None
-    (rows, columns), (features, residuals, row, bins) = dense.range_m.shape, given.refiner
+    (rows, columns), (_, row, bins) = dense.range_m.shape, given.refiner
+    features, residuals = given.refiner.tensors()
 
     def in_gaps(planes: np.ndarray | Tensor) -> Tensor:
         return by_gap(torch.as_tensor(planes).clone())[..., 1:, :, :]
@@ -163,15 +164,19 @@ def _case(predicted: Predicted, batch: Batch) -> Case:
 
     row, column, index, range_m, gate_features = given.remembered
     placed = np.zeros((4, rows, columns), np.float32)
-    placed[:, row, column] = np.vstack([recall.returns.xyz[index].T, range_m])
+    placed[:, row, column] = np.vstack([recall.returns.xyz[:, index], range_m])
     probed = in_gaps(placed)[:, None, ..., ::EVERY]
     off_m = distance_to_surface(probed[:3], probed[3].clamp(min=0.1), batch)[0]
     is_judged = (column % EVERY == 0) & (row < int(batch.known.sum()))
     row, column = row[is_judged], column[is_judged]
+    # A ray that has a remembered return mostly takes that, so the refiner is judged on the others.
+    is_refined = binned.any(0).repeat_interleave(BIN_COLUMNS, 1)[:, :columns].numpy()
+    is_served = given.is_offered & is_refined & (placed[3] == 0)
     return Case(
-        *in_gaps(binned).split([len(features), len(residuals)]),
+        in_gaps(binned[: len(features)]),
+        in_gaps(binned[len(features) :]),
         in_gaps(dense.xyz),
-        in_gaps(dense.range_m * given.is_offered),
+        in_gaps(dense.range_m * is_served),
         in_gaps(dense.confidence).logit(LOGIT_FLOOR),
         batch,
         gate_features[:, is_judged],
@@ -188,8 +193,11 @@ def _crops(case: Case, rng: random.Random) -> Iterator[Case]:
         range_m, tilt_rad, offset = (plane[..., columns].clone() for plane in truth)
         own = RangeImage(range_m, tilt_rad, offset + start)
         yield Case(
-            *(image[..., bins].clone() for image in (case.features, case.residuals)),
-            *(image[..., columns].clone() for image in (case.xyz, case.range_m, case.logit)),
+            case.features[..., bins].clone(),
+            case.residuals[..., bins].clone(),
+            case.xyz[..., columns].clone(),
+            case.range_m[..., columns].clone(),
+            case.logit[..., columns].clone(),
             Batch(RangeImage(*(plane[:, :1] for plane in own)), own, beams, known),
             gate_features[:, crop::CROPS],
             is_on_surface[crop::CROPS],

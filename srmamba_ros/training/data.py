@@ -16,6 +16,7 @@ from srmamba_ros.core.errors import ConfigurationError, SrmambaError
 from srmamba_ros.data.datasets import LIDAR_FOLDERS, dataset_scans
 from srmamba_ros.io.sweeps import is_bag
 from srmamba_ros.training.cache import Cache, Entry, Source
+from srmamba_ros.training.processes import is_distributed, rank
 from srmamba_ros.training.recipe import Recipe
 
 
@@ -103,8 +104,8 @@ def load_data(
     if not sources:
         raise ConfigurationError("there is nothing to train on; give DATA, or simulated_sweeps")
 
-    if distributed.is_initialized():  # Each process starts elsewhere, and finds the rest done.
-        first = len(sources) * distributed.get_rank() // distributed.get_world_size()
+    if is_distributed():  # Each process starts elsewhere, and finds the rest done.
+        first = len(sources) * rank() // distributed.get_world_size()
         sources = sources[first:] + sources[:first]
     workers = min(torch.get_num_threads(), len(sources) // 16)
     work = partial(_entries_or_error, cache)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 
 from srmamba_ros.core.image.candidates import propose
 from srmamba_ros.core.model.devices import choose_backend, has_bf16
@@ -16,6 +16,7 @@ from srmamba_ros.core.model.unet import blocks_of
 from srmamba_ros.training.batches import Batch, Sampler
 from srmamba_ros.training.loss import candidate_losses, regression_loss
 from srmamba_ros.training.muon import Muon
+from srmamba_ros.training.processes import is_distributed
 from srmamba_ros.training.recipe import Recipe
 
 
@@ -54,7 +55,7 @@ class Learner:
         self.rate = torch.zeros((), device=device)
         self.optimisers = optimisers_for(network, recipe, self.rate)
         self._shared: nn.Module = network.train()
-        if distributed.is_initialized():
+        if is_distributed():
             unused = not all(block.scans for block in blocks)
             self._shared = nn.parallel.DistributedDataParallel(
                 network, find_unused_parameters=unused
@@ -91,7 +92,7 @@ class Learner:
         On one GPU it is then a CUDA graph, since launches would otherwise set the pace.
         """
         steps = [partial(self._step, sampler, rows) for rows in sampler.rows]
-        if self._device.type == "cuda" and not distributed.is_initialized():
+        if self._device.type == "cuda" and not is_distributed():
             return [partial(_replay, *capture(step)) for step in steps]
         for step in steps:
             step()

@@ -26,6 +26,7 @@ from srmamba_ros.training.batches import Sampler
 from srmamba_ros.training.data import Data
 from srmamba_ros.training.learner import Learner
 from srmamba_ros.training.loss import TERMS
+from srmamba_ros.training.processes import is_distributed, rank
 from srmamba_ros.training.recipe import Recipe, load_recipe
 
 WEIGHTS, RESUME, RECIPE = "weights.safetensors", "resume.safetensors", "recipe.yaml"
@@ -42,10 +43,6 @@ class Progress(NamedTuple):
     validation_loss: float | None
 
 
-def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
-
-
 @contextmanager
 def joined(device_name: str) -> Iterator[torch.device]:
     """This process's device. Under `torchrun` it also joins the other processes."""
@@ -53,6 +50,8 @@ def joined(device_name: str) -> Iterator[torch.device]:
     if "LOCAL_RANK" not in os.environ:
         yield device
         return
+    if not distributed.is_available():
+        raise ConfigurationError("this PyTorch has no torch.distributed; train without torchrun")
     if device.type == "cuda":
         torch.cuda.set_device(device := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     # Optimisers import this, and its default arguments would keep a group that exists by then.
@@ -90,7 +89,7 @@ def open_run(folder: Path, recipe: Recipe) -> None:
             )
         with staged(folder / RECIPE) as draft:
             draft.write_text(recipe.to_yaml())
-    if distributed.is_initialized():
+    if is_distributed():
         distributed.barrier()
 
 
@@ -192,7 +191,7 @@ def train(
 
 
 def _mean_of_all(values: list[float], device: torch.device) -> list[float]:
-    if not distributed.is_initialized():
+    if not is_distributed():
         return values
     total = torch.tensor(values, device=device)
     distributed.all_reduce(total)

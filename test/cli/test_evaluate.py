@@ -15,6 +15,7 @@ from srmamba_ros.io.scans import write_scan
 from srmamba_ros.simulation import simulate_drive
 
 METHODS = ["input alone", "nearest", "linear", "gated plane", "model"]
+ON_A_DRIVE = [*METHODS[:-1], "accumulated", "no memory", "model"]
 SENSOR = replace(load_sensor("hdl32e"), columns=600)
 HINDSIGHT = "--protocol", "hindsight"
 
@@ -57,15 +58,28 @@ def scored(srmamba, *arguments):
 def test_a_folder_gives_a_table_json_and_a_report_that_needs_no_other_file(srmamba, dense):
     summary, out = scored(srmamba, dense, "--max-sweeps", 2, "--report", "out/report.html")
     overall = summary["overall"]
-    assert (summary["version"], summary["sweeps"], list(overall)) == (1, 2, METHODS)
+    assert (summary["version"], summary["sweeps"], list(overall)) == (1, 2, ON_A_DRIVE)
     assert overall["model"]["iou"] > overall["linear"]["iou"]
     assert overall["model"]["iou"] > overall["input alone"]["iou"]
     assert len(summary["bands"]["model"]["iou"]) == len(summary["bands_from_m"])
     page = Path("out/report.html").read_text(encoding="utf-8")
-    for method in METHODS:
+    for method in ON_A_DRIVE:
         assert f"{overall[method]['iou']:.4f}" in out
         assert f"{overall[method]['iou']:.4f}" in page
     assert [link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 6
+
+
+def test_a_drive_shows_what_memory_and_accumulating_add_and_what_objects_lose(srmamba, dense):
+    summary, out = scored(srmamba, dense, "--no-target")
+    alone, _ = scored(srmamba, dense, "--no-target", "--memory-sweeps", 0)
+    overall, last = summary["overall"], summary["by_sweep"][-1]["scores"]
+    assert list(alone["overall"]) == METHODS
+    assert overall["no memory"] == alone["overall"]["model"]
+    assert overall["model"]["coverage"] > overall["no memory"]["coverage"]
+    assert 3.5 < last["accumulated"]["density"] < 4.2
+    assert last["accumulated"]["coverage"] > last["input alone"]["coverage"] + 0.1
+    assert f"Of {summary['memory_on_objects']['objects']} objects" in out
+    assert alone["memory_on_objects"] is None
 
 
 def test_the_curve_passes_through_the_score_at_the_chosen_confidence(srmamba, dense):

@@ -19,7 +19,7 @@ def test_each_sweep_is_aligned_with_those_that_follow_it(drive):
     found = list(windows(drive, 3))
     assert [window.first.name for window in found] == ["0", "1"]
     for window in found:
-        ahead_m = [float(motion.pose[0, 0, 3]) for _, motion in window.later]
+        ahead_m = [float(motion.pose[0, 3]) for _, motion in window.later]
         assert ahead_m == pytest.approx([0.8, 1.6, 2.4], abs=0.05)
 
 

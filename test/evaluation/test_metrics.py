@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 from srmamba_ros.evaluation.confidence import THRESHOLDS, ConfidenceStudy
 from srmamba_ros.evaluation.metrics import Output, Truth, mean_scores
+from srmamba_ros.evaluation.objects import losses, summary_of
 
 NO_IMAGE = np.zeros((4, 1), np.float32)
 
@@ -68,7 +69,7 @@ def random_clouds(seed, zeros=0):
 @pytest.mark.parametrize(("from_minimum", "zeros"), [(False, 0), (True, 0), (True, 40)])
 def test_scores_equal_brute_force(seed, from_minimum, zeros):
     given, withheld, new = random_clouds(seed, zeros)
-    scores = Truth(given, withheld, NO_IMAGE, from_minimum).tally(output(new)).overall()
+    scores = Truth(given, withheld, NO_IMAGE, None, from_minimum).tally(output(new)).overall()
 
     cloud, truth = np.vstack([given, new]), np.vstack([given, withheld])
     corner = np.vstack([cloud, truth]).min(axis=0) * from_minimum
@@ -80,6 +81,8 @@ def test_scores_equal_brute_force(seed, from_minimum, zeros):
     assert scores["recall"] == len(ours & real) / len(real)
     assert scores["cd"] == pytest.approx(np.mean(apart.min(1) ** 2) + np.mean(apart.min(0) ** 2))
     assert scores["ghosts"] == np.mean(apart[100:][returns].min(1) > 0.3)
+    assert scores["coverage"] == np.mean(apart.min(0)[100 + zeros :] < 0.15)
+    assert scores["off_surface"] == scores["ghosts"]
     assert scores["density"] == 1 + returns.sum() / (100 - zeros)
 
 
@@ -135,3 +138,20 @@ def test_floor_past_a_kerb_hangs_though_it_is_no_ghost():
     behind_m = [0, -0.15 * np.linalg.norm(new[1])]
     scores = Truth(upper, lower, NO_IMAGE).tally(output(new, behind_m)).overall()
     assert (scores["hanging"], scores["ghosts"]) == (0.5, 0)
+
+
+def test_a_point_between_two_returns_of_one_surface_is_a_ghost_and_not_off_surface():
+    truth = Truth(on_axis(30), on_axis(34), NO_IMAGE, on_axis(*np.arange(30, 34, 0.05)))
+    scores = truth.tally(output(on_axis(32, 33.9, 36, 38))).overall()
+    assert (scores["ghosts"], scores["off_surface"], scores["coverage"]) == (3 / 4, 2 / 4, 1)
+
+
+def test_one_object_that_loses_its_points_shows_among_those_that_gain():
+    def face(x_m):
+        return np.vstack([level([x_m], z_m) for z_m in np.arange(-1, 0, 0.1)])
+
+    ground, van, wall = level(np.arange(5, 20, 0.1), -1.7), face(10), face(15)
+    truth = Truth(ground, np.vstack([van, wall]), NO_IMAGE)
+    found = losses(truth, np.vstack([van, wall[:100]]), np.vstack([van[:240], wall, face(12)]))
+    assert sorted(found) == pytest.approx([-3, 0.4])
+    assert summary_of(found) == {"objects": 2, "losing": 1, "worst_loss": pytest.approx(0.4)}

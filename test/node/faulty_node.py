@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from srmamba_ros.core import upsampler
+from srmamba_ros.core.model import first_stage
 from srmamba_ros.node import transport
 from srmamba_ros.node.main import main
 
@@ -50,5 +51,8 @@ class FaultyUpsampler(upsampler.Upsampler):
 
 if fault() == "no shared memory":
     transport.SHARED_MEMORY = FAULT / "absent"
+if fault() == "broken gpu":
+    first_stage.paths_on = lambda *_: [first_stage.GRAPH, first_stage.CPU]
+    first_stage.capture = lambda _: 1 / 0
 upsampler.Upsampler = FaultyUpsampler
 main()

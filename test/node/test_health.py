@@ -33,5 +33,7 @@ def test_being_behind_is_reported_with_its_share_until_it_is_past(monkeypatch):
     state = after(None, BEHIND, None, None)
     for _ in range(2):
         assert str(state.report()).startswith("Behind: 1 of the last 4 sweeps (25%)")
+    assert "memory_sweeps" in str(state.report())
+    assert "memory_sweeps" not in str(state.report(has_memory=False))
     monkeypatch.setattr(health, "BEHIND_WINDOW_S", -1)
     assert state.report() is None

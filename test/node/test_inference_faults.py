@@ -3,7 +3,7 @@
 import pytest
 from numpy.lib.recfunctions import repack_fields
 
-from harness import DENSIFIED, PASSED_THROUGH, RunningNode, points_of, sweep, unanswered
+from harness import DENSIFIED, PASSED_THROUGH, RunningNode, points_of, sweep, unanswered, values
 
 # isort: split
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -114,3 +114,14 @@ def test_cleanup_escapes_a_hung_device(node):
         assert node.change(step)
     node.start_driver()
     assert_recovers(node)
+
+
+def test_a_node_whose_gpu_fails_at_configure_densifies_on_the_cpu_and_warns(tmp_path):
+    (tmp_path / "fault").write_text("broken gpu")
+    with RunningNode(tmp_path, faulty=True, autostart=True, device="cpu") as node:
+        node.start_driver()
+        node.densify(sweep())
+        status = node.status(lambda status: status.message.startswith("Running on the CPU"))
+        assert (status.level, values(status)["path"]) == (DiagnosticStatus.WARN, "cpu")
+        assert "ZeroDivisionError" in status.message
+        assert "stepping down to cpu" in node.log()

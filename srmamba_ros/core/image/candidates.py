@@ -145,7 +145,8 @@ def propose(measured: RangeImage, beams: Beams, window: Compensation) -> Candida
     extremes = [each.expand_as(ray) for each in _extremes(smooth)]
     return Candidates(
         torch.stack([*lines, *walls, *levels, *extremes], dim=1),
-        *(row.range_m.clamp(min=0.05).log() for row in (below, above)),
+        log_below=below.range_m.clamp(min=0.05).log(),
+        log_above=above.range_m.clamp(min=0.05).log(),
         offset=ray_offset,
         below=below,
         above=above,

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from srmamba_ros.core.image.tensors import pick, shift_columns, shift_rows
+from srmamba_ros.core.jit import jit
 from srmamba_ros.core.sensor.beams import Calibration, Sensor, nearer_gap_rad
 
 Compensation = Literal["1x3", "3x1", "off"]
@@ -82,17 +82,12 @@ class Projector:
         column = (azimuth - phase).round()
         pixel, fits = beam * columns + column.long() % columns, seeds & (tilt.abs() <= tolerance)
 
-        # Positive floats order as their bits do, so one minimum finds the nearest and its index.
-        hole = 0x7F800000 << 32
-        key = range_m.view(torch.int32).long() << 32 | torch.arange(len(beam))
-        nearest = key.new_full((beams * columns,), hole).scatter_reduce_(
-            0, pixel, key.where(fits, hole), "amin"
+        planes = range_m.numpy(), tilt.numpy(), (azimuth - column).numpy()
+        image, source = _nearest_in_each_pixel(
+            *planes, pixel.numpy(), fits.numpy(), beams * columns
         )
-        source = nearest & 0xFFFFFFFF
-        planes = pad(torch.stack([range_m, tilt, azimuth - column]), (0, 1))  # There may be none.
-        planes = planes.gather(1, source.expand(3, -1))
-        image = RangeImage(*planes.where(nearest != hole, 0.0).view(3, beams, columns))
-        return Projection(image, source.view(beams, columns), beam, pixel, fits)
+        image = RangeImage(*torch.from_numpy(image).view(3, beams, columns))
+        return Projection(image, torch.from_numpy(source).view(beams, columns), beam, pixel, fits)
 
     def _nearest_beam(self, radius_m: Tensor, z_m: Tensor) -> Tensor:
         """Counts the cones under each point, of those that lie half way between the beams."""
@@ -100,6 +95,25 @@ class Projector:
         return (
             (z_m - torch.addcmul(height, elevation.tan(), radius_m)).sign_().relu_().sum(0).long()
         )
+
+
+@jit
+def _nearest_in_each_pixel(
+    range_m: np.ndarray,
+    tilt_rad: np.ndarray,
+    offset: np.ndarray,
+    pixel: np.ndarray,
+    fits: np.ndarray,
+    pixels: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flat planes (3, pixels) of the image, and the index of each pixel's point."""
+    image, source = np.zeros((3, pixels), np.float32), np.zeros(pixels, np.int64)
+    for point in np.flatnonzero(fits):
+        own = pixel[point]
+        if image[0, own] == 0 or range_m[point] < image[0, own]:
+            image[0, own], image[1, own] = range_m[point], tilt_rad[point]
+            image[2, own], source[own] = offset[point], point
+    return image, source
 
 
 def without_misses(image: RangeImage) -> RangeImage:

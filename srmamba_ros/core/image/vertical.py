@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.dense import DenseImage
 
-EVERY_COLUMN = 16
+EVERY_COLUMN = 24
 STRAIGHT = math.cos(math.radians(4))
 GRAZING = math.sin(math.radians(55))
 """Rays meet a wall more steeply."""

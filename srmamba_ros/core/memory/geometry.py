@@ -10,10 +10,12 @@ from srmamba_ros.core.image.dense import Floats
 from srmamba_ros.core.jit import inlined
 
 Vector = tuple[float, float, float]
-Doubles = NDArray[np.float64]
+Doubles = NDArray[np.floating]
 
-_STEPS = 8192
-_ARCTAN = np.arctan(np.linspace(0, 1, _STEPS + 1)).astype(np.float32)
+_STEPS = 2**14
+_RATIOS = np.arange(2 * _STEPS) / _STEPS
+_ARCTAN = np.arctan2(_RATIOS, 1 - _RATIOS).astype(np.float32)
+"""By y / (x + y). Its second half is there so that no index, even that of NaN, lies outside."""
 
 
 class BeamGrid(NamedTuple):
@@ -95,9 +97,8 @@ def distance_to_line(point: Vector, first: Vector, second: Vector) -> float:
 def azimuth(point: Vector) -> float:
     """To 0.004°, from a table. `atan2` would take half of memory's time."""
     x, y = abs(point[0]), abs(point[1])
-    ratio = min(x, y) / max(x, y, 1e-9)
-    angle = np.float64(_ARCTAN[int(ratio * _STEPS + 0.5) if ratio <= 1 else 0])
-    angle = angle if x >= y else math.pi / 2 - angle
+    ratio = y / (x + y + 1e-30)
+    angle = np.float64(_ARCTAN[np.uint32(ratio * _STEPS + 0.5) & np.uint32(2 * _STEPS - 1)])
     return math.copysign(angle if point[0] >= 0 else math.pi - angle, point[1])
 
 
@@ -109,14 +110,15 @@ def wrapped(column: int, columns: int) -> int:
 
 @inlined
 def column_of(point: Vector, columns: int, phase: float = 0.0) -> int:
-    return wrapped(math.floor(azimuth(point) * (columns / math.tau) - phase + 0.5), columns)
+    column = np.int32(azimuth(point) * (columns / math.tau) - phase + 0.5 + columns)
+    return column - columns if column >= columns else column
 
 
 @inlined
 def sweep_phase(point: Vector, seam_rad: float) -> float:
     """How far round from the seam a point lies, from −0.5 to 0.5."""
     turns = (azimuth(point) - seam_rad) * (1 / math.tau)
-    return turns - math.floor(turns) - 0.5
+    return turns - np.floor(turns) - 0.5
 
 
 @inlined

@@ -32,12 +32,12 @@ def displacement_m(pose: Doubles) -> float:
 
 def pose_of(twist: Doubles) -> Doubles:
     """(4, 4) from (6,): a rotation vector, then a translation. This is Rodrigues' formula."""
-    x, y, z = twist[:3].tolist()
+    x, y, z, *shift = twist.tolist()
     angle = max(math.hypot(x, y, z), 1e-9)
-    skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) / angle
-    pose = np.eye(4)
-    pose[:3, :3] += math.sin(angle) * skew + (1 - math.cos(angle)) * skew @ skew
-    pose[:3, 3] = twist[3:]
+    sine, versine = math.sin(angle) / angle, (1 - math.cos(angle)) / angle**2
+    skew = np.array([[0, -z, y, 0], [z, 0, -x, 0], [-y, x, 0, 0], [0, 0, 0, 0]])
+    pose = np.eye(4) + sine * skew + versine * skew @ skew
+    pose[:3, 3] = shift
     return pose
 
 

@@ -1,6 +1,7 @@
 """Tells a bush from exhaust: the one is there again in the next sweep, and the other is not."""
 
 import numpy as np
+from scipy.ndimage import uniform_filter
 
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.dense import DenseImage, Mask
@@ -23,8 +24,9 @@ DEPTH_M = 0.8
 """The returns this near a point's range make up the scatter that it lies in."""
 SAME_DEPTH_M, SAME_COUNT = 0.12, 0.6
 MIN_SWEEPS, MIN_SHARE = 3, 0.75
-"""Of the stored sweeps, that must show the same scatter. In one or two, a plume may by chance."""
-BLOCK_COLUMNS = 4
+BLOCK_COLUMNS, REGION_BLOCKS = 4, (3, 21)
+"""One point is asked for each block of a gap. A plume's parts look the same by chance now and
+again, so the stored sweeps must show the same scatter for `MIN_SHARE` of a whole region."""
 
 
 def is_persistent(
@@ -35,15 +37,16 @@ def is_persistent(
     persists = np.zeros_like(is_hazy)
     if len(sweeps) < MIN_SWEEPS or not len(row):
         return persists
-    blocks = row // FACTOR * is_hazy.shape[1] + column // BLOCK_COLUMNS
-    _, asked, block = np.unique(blocks, return_index=True, return_inverse=True)
-    count, depth_m = _scatter(dense, row[asked], column[asked], present, np.eye(4))
-    same = np.zeros(len(asked))
+    shape = len(present.range_m), -(-is_hazy.shape[1] // BLOCK_COLUMNS)
+    block = np.ravel_multi_index((row // FACTOR, column // BLOCK_COLUMNS), shape)
+    blocks, first = np.unique(block, return_index=True)
+    count, depth_m = _scatter(dense, row[first], column[first], present, np.eye(4))
+    votes = np.zeros(shape)
     for stored in sweeps:
-        then = _scatter(dense, row[asked], column[asked], stored.projected, stored.motion.pose)
+        then = _scatter(dense, row[first], column[first], stored.projected, stored.motion.pose)
         is_as_thick = np.minimum(then[0], count) > SAME_COUNT * np.maximum(then[0], count)
-        same += is_as_thick & (np.abs(then[1] - depth_m) < SAME_DEPTH_M)
-    persists[row, column] = (same >= MIN_SHARE * len(sweeps))[block]
+        votes.flat[blocks] += (is_as_thick & (np.abs(then[1] - depth_m) < SAME_DEPTH_M)) - MIN_SHARE
+    persists[row, column] = uniform_filter(votes, REGION_BLOCKS, mode="wrap").flat[block] > 0
     return persists
 
 

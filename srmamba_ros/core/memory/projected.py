@@ -15,8 +15,8 @@ from srmamba_ros.core.cloud.fields import (
     to_sensor_frame,
     xyz_of,
 )
+from srmamba_ros.core.cloud.layout import take
 from srmamba_ros.core.image.dense import Floats, Mask
-from srmamba_ros.core.image.projection import RangeImage, points_of
 from srmamba_ros.core.jit import jit
 from srmamba_ros.core.memory.geometry import (
     BeamGrid,
@@ -62,11 +62,10 @@ class ProjectedSweep(NamedTuple):
     """(N, 4): the coordinates and sweep phase of some returns, by which to register the sweep."""
 
     @classmethod
-    def of(cls, image: RangeImage, sensor: Sensor, seam_rad: float) -> "ProjectedSweep":
-        range_m, columns = image.range_m.contiguous().numpy(), image.range_m.shape[1]
+    def of(cls, range_m: Floats, xyz: Floats, sensor: Sensor, seam_rad: float) -> "ProjectedSweep":
+        columns = range_m.shape[1]
         table = np.array([sensor.elevation_rad, sensor.height_m, sensor.phase], np.float64)
         grid = BeamGrid(np.tan(table[0]), table[1], table[2], columns, float(seam_rad))
-        xyz = points_of(image, sensor).numpy()
         planes = _planes(xyz, range_m, max(round(TANGENT_RAD / math.tau * columns), 1))
         samples = _samples(xyz, range_m, planes, grid.seam_rad)
         return cls(grid, range_m, xyz, planes, _ground(xyz, range_m), samples)
@@ -74,17 +73,18 @@ class ProjectedSweep(NamedTuple):
 
 def find_seam_rad(points: Points, pose: np.ndarray) -> float:
     """Where a sweep starts: by its times, or its firing order, or else straight behind."""
-    points = points[::SEAM_STRIDE]
-    points = points[has_return(xyz_of(points))]
-    if not len(points):
+    points = take(points, np.arange(0, len(points), SEAM_STRIDE))
+    xyz = xyz_of(points)
+    is_return = has_return(xyz)
+    if not is_return.any():
         return math.pi
-    x, y, _ = to_sensor_frame(xyz_of(points), pose).T
+    x, y, _ = to_sensor_frame(xyz[is_return], pose).T
     azimuth = np.arctan2(y, x)
     time = find_field(points.dtype, TIME_NAMES)
-    if time and points[time].ndim == 1 and np.ptp(points[time]):
-        return float(azimuth[points[time].argmin()])
-    is_firing_order = np.ptp(np.unwrap(azimuth)) < 1.5 * math.tau
-    return float(azimuth[0]) if is_firing_order else math.pi
+    if time and points[time].ndim == 1 and np.ptp(times := points[time][is_return]):
+        return float(azimuth[times.argmin()])
+    turned = np.cumsum((np.diff(azimuth, prepend=azimuth[0]) + math.pi) % math.tau - math.pi)
+    return float(azimuth[0]) if np.ptp(turned) < 1.5 * math.tau else math.pi
 
 
 def on_ego_vehicle(sweep: ProjectedSweep, other: ProjectedSweep) -> Mask:
@@ -151,9 +151,11 @@ def _ground(xyz: Floats, range_m: Floats) -> Mask:
             below, above = point_at(xyz, beam - 1, column), point_at(xyz, beam + 1, column)
             is_grazed = abs(above_m - below_m) > 0.7 * length(subtract(above, below))
             off_m = distance_to_line(point_at(xyz, beam, column), below, above)
-            if is_grazed and off_m < GROUND_M + GROUND_SHARE * own_m:
-                for each in range(beam - 1, beam + 2):
-                    is_ground[each, column] = True
+            most_m = (GROUND_M + GROUND_SHARE * own_m) * is_grazed
+            is_ground[beam, column] |= off_m < most_m
+            # An outer return lies about twice as far off the line through the other two.
+            is_ground[beam - 1, column] |= 2 * off_m < most_m
+            is_ground[beam + 1, column] |= 2 * off_m < most_m
     return is_ground
 
 

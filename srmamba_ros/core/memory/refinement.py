@@ -14,8 +14,8 @@ from torch import Tensor
 
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.dense import DenseImage, Floats
-from srmamba_ros.core.jit import inlined, jit
-from srmamba_ros.core.memory.geometry import point_at, radius, wrapped
+from srmamba_ros.core.jit import jit
+from srmamba_ros.core.memory.geometry import radius, wrapped
 from srmamba_ros.core.memory.reprojection import DenseRows, Reprojected
 from srmamba_ros.core.memory.stored import EVIDENCE
 from srmamba_ros.core.model.features import squash
@@ -38,31 +38,35 @@ whether it lies before the surface; and of 1."""
 
 
 class RefinerInput(NamedTuple):
-    """Of the N bins that hold a predicted point."""
+    """Of the N bins that hold a predicted point, and have a stored return on or beside them."""
 
-    features: Tensor
+    values: Floats
     """(REFINER_FEATURES, N)."""
-    residuals: Tensor
-    """(RESIDUALS, N): how far the returns lie behind the surface, as a share of its range. They are
-    the bin's own, those of the rows beside it, and those of the measured beams below and above."""
     row: NDArray[np.int64]
     bin: NDArray[np.int64]
 
+    def tensors(self) -> tuple[Tensor, Tensor]:
+        """The features, and the residuals (RESIDUALS, N) among them before they are squashed.
+
+        Those say how far the returns lie behind the surface, as a share of its range: in the bin
+        itself, in the rows beside it, and on the measured beams below and above.
+        """
+        counts, ratios, rest = torch.from_numpy(self.values).split([12, 6, 5])
+        return torch.cat([counts, squash(ratios), rest]), ratios[:RESIDUALS]
+
 
 def refiner_input(
-    dense: DenseImage, logit: Floats, past: Reprojected, rows: DenseRows, row_offsets: Floats
+    dense: DenseImage, inverse_radius: Floats, past: Reprojected, rows: DenseRows
 ) -> RefinerInput:
-    """`logit` is that of `dense.confidence`."""
-    sums = _with_neighbours(_sum_evidence(dense, past, rows.gap_rad, row_offsets))
-    values, row, bins = _features(dense.range_m, logit, sums, rows)
-    features = torch.from_numpy(values)
-    counts, ratios, log_range = features[:12], features[12:18], features[18]
-    residuals = ratios[:RESIDUALS].clone()
-    counts.sqrt_().mul_(0.5)
-    ratios[RESIDUALS:].log_()
-    ratios.copy_(squash(ratios))
-    log_range.log_().sub_(2.3)
-    return RefinerInput(features, residuals, row, bins)
+    sums = _with_neighbours(_sum_evidence(np.pad(inverse_radius, ((1, 1), (0, 0))), past, rows))
+    confidence = dense.confidence.clip(LOGIT_FLOOR, 1 - LOGIT_FLOOR)
+    features, row, bins = _features(
+        dense.range_m, np.log(confidence / (1 - confidence)), sums, rows
+    )
+    features[:12] = 0.5 * np.sqrt(features[:12])
+    features[16:19] = np.log(features[16:19])
+    features[18] -= 2.3
+    return RefinerInput(features, row, bins)
 
 
 def corrections(output: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,34 +74,22 @@ def corrections(output: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
     return 1 + (output[:RESIDUALS] * residuals).sum(0), output[-1]
 
 
-@inlined
-def _inverse_radius(dense: DenseImage, row: int, column: int) -> float:
-    has_point = 0 <= row < len(dense.range_m) and dense.range_m[row, column] > 0
-    return 1 / radius(point_at(dense.xyz, row, column)) if has_point else 0.0
-
-
 @jit
-def _sum_evidence(dense: DenseImage, past: Reprojected, gap_rad: Floats, offsets: Floats) -> Floats:
-    """(4H, bins, 5)."""
-    rows, columns = dense.range_m.shape
-    # On any plane, the inverse of the radius is linear in the rise.
-    inverse = np.zeros((rows + 2, columns), np.float32)
-    for row in range(rows):
-        for column in range(columns):
-            inverse[row + 1, column] = _inverse_radius(dense, row, column)
+def _sum_evidence(inverse: Floats, past: Reprojected, dense_rows: DenseRows) -> Floats:
+    """(4H, bins, 5). `inverse` holds the inverse radii, between two empty rows."""
+    rows, columns, gap_rad = len(inverse) - 2, inverse.shape[1], dense_rows.gap_rad
     sums = np.zeros((rows, -(-columns // BIN_COLUMNS), 5), np.float32)
     for index in range(len(past.row)):
         if not past.flags[index] & EVIDENCE:
             continue
         column, place = past.column[index], past.row[index]
-        place -= offsets[min(max(int(place + 0.5), 0), rows - 1), column]
         if not -0.5 < place < rows - 0.5:
             continue
         row = int(place + 0.5)
         own = inverse[row + 1, column]
         up, down = inverse[row + 2, column] - own, (own - inverse[row, column]) * (row > 0)
         slope = min(max(up, min(down, 0)), max(down, 0))  # The gentler: never an edge's jump.
-        radius_m = max(radius((past.xyz[index, 0], past.xyz[index, 1], 0.0)), 0.05)
+        radius_m = max(radius((past.xyz[0, index], past.xyz[1, index], 0.0)), 0.05)
         from_point = own * radius_m - 1
         residual = from_point + slope * (place - row) * radius_m
         off = residual * radius_m / (SAME_SURFACE_M + SAME_SURFACE_SHARE * radius_m)
@@ -122,7 +114,7 @@ def _with_neighbours(sums: Floats) -> Floats:
 def _features(
     range_m: Floats, logit: Floats, sums: Floats, rows: DenseRows
 ) -> tuple[Floats, NDArray[np.int64], NDArray[np.int64]]:
-    """Before their square roots and logarithms, which PyTorch takes far faster."""
+    """Before their square roots and logarithms, which NumPy takes far faster."""
     height, columns = range_m.shape
     where = np.empty((2, sums.shape[0] * sums.shape[1]), np.int64)
     count = 0
@@ -132,7 +124,8 @@ def _features(
             for column in range(own_bin * BIN_COLUMNS, min((own_bin + 1) * BIN_COLUMNS, columns)):
                 total_m += range_m[row, column]
             where[0, count], where[1, count] = row, own_bin
-            count += total_m > 0
+            returns = sums[row - 1, own_bin, TOTAL] + sums[row, own_bin, TOTAL]
+            count += total_m > 0 and returns + sums[row + 1, own_bin, TOTAL] > 0
 
     features = np.empty((REFINER_FEATURES, count), np.float32)
     last_row, gap_rad, log_gap = -1, 0.0, 0.0

@@ -4,12 +4,13 @@ Point to point would tilt the ground between rings, and at a grazing angle a ten
 most of a metre of range. The 14 unknowns are a twist of the pose, then `Motion.warp`.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from srmamba_ros.core.image.dense import Floats
-from srmamba_ros.core.jit import jit
+from srmamba_ros.core.jit import inlined, jit
 from srmamba_ros.core.memory.geometry import (
     BeamGrid,
     Doubles,
@@ -86,17 +87,12 @@ def register(
     motion = guess
     for scales_m in schedule.kernel_scales_m:
         found = _correspondences(samples, motion, onto.planes, onto.grid)
-        pull = prior[:, 6:] @ (motion.warp - guess.warp)
-        update = np.zeros(UNKNOWNS)
-        for scale_m in scales_m:
-            hessian, gradient = _normal_equations(found, update, scale_m)
-            update = -np.linalg.solve(hessian + prior, gradient + pull)
+        update = _gauss_newton(found, np.array(scales_m), prior, motion.warp - guess.warp)
         motion = Motion(pose_of(update[:6]) @ motion.pose, motion.warp + update[6:])
-    is_inlier = np.abs(found.system @ np.append(update, 1)) < INLIER_M
-    if is_inlier.sum() <= max(MIN_INLIERS, schedule.min_inlier_share * len(is_inlier)):
+    xyz, normals, unmatched = _inliers(found, update)
+    if len(xyz) <= max(MIN_INLIERS, schedule.min_inlier_share * len(found.xyz)):
         return None
-    unmatched = found.upright_area[~is_inlier].sum() / max(found.upright_area.sum(), 1e-6)
-    return Registration(motion, found.xyz[is_inlier], found.system[is_inlier, 3:6], unmatched)
+    return Registration(motion, xyz, normals, unmatched)
 
 
 @jit
@@ -129,22 +125,41 @@ def _correspondences(
     return Correspondences(system[:count], xyz[:count], area[:count])
 
 
-@jit
-def _normal_equations(
-    found: Correspondences, update: Doubles, scale_m: float
-) -> tuple[Doubles, Doubles]:
-    """With Geman-McClure weights of the residuals that would be left after `update`."""
+@inlined
+def _residual_m(system: Doubles, row: int, update: Doubles) -> float:
+    """What would be left after an update."""
+    residual_m = system[row, UNKNOWNS]
+    for term in range(UNKNOWNS):
+        residual_m += system[row, term] * update[term]
+    return residual_m
+
+
+@partial(jit, fastmath=True)
+def _gauss_newton(
+    found: Correspondences, scales_m: Doubles, prior: Doubles, warp_from_guess: Doubles
+) -> Doubles:
+    """The update, by least squares that a Geman-McClure kernel reweights at each scale in turn."""
     system, _, area = found
     mean_area = area.sum() / max((area > 0).sum(), 1)
-    sums = np.zeros((UNKNOWNS, UNKNOWNS + 1))
+    pull = (prior[:, 6:] * warp_from_guess).sum(1)
+    update, weighted = np.zeros(UNKNOWNS), np.empty_like(system)
+    for scale_m in scales_m:
+        for row in range(len(system)):
+            weight = area[row] / mean_area if area[row] else 1.0
+            weight /= (1 + (_residual_m(system, row, update) / scale_m) ** 2) ** 2
+            for term in range(UNKNOWNS + 1):
+                weighted[row, term] = weight * system[row, term]
+        sums = weighted.T @ system
+        update = -np.linalg.solve(sums[:-1, :-1] + prior, sums[:-1, -1] + pull)
+    return update
+
+
+@jit
+def _inliers(found: Correspondences, update: Doubles) -> tuple[Doubles, Doubles, float]:
+    """The last three fields of a `Registration`."""
+    system, xyz, area = found
+    is_inlier = np.empty(len(system), np.bool_)
     for row in range(len(system)):
-        residual_m = system[row, UNKNOWNS]
-        for term in range(UNKNOWNS):
-            residual_m += system[row, term] * update[term]
-        weight = area[row] / mean_area if area[row] else 1.0
-        weight /= (1 + (residual_m / scale_m) ** 2) ** 2
-        for first in range(UNKNOWNS):
-            weighted = weight * system[row, first]
-            for second in range(UNKNOWNS + 1):
-                sums[first, second] += weighted * system[row, second]
-    return sums[:, :UNKNOWNS], sums[:, UNKNOWNS]
+        is_inlier[row] = abs(_residual_m(system, row, update)) < INLIER_M
+    unmatched = (area * ~is_inlier).sum() / max(area.sum(), 1e-6)
+    return xyz[is_inlier], system[:, 3:6][is_inlier], unmatched

@@ -44,7 +44,7 @@ class Remembered(NamedTuple):
 
     row: Indices
     column: Indices
-    index: Indices
+    source: Indices
     """Into the `Reprojected` returns."""
     range_m: Floats
     features: Tensor
@@ -58,27 +58,24 @@ def remember(
     present: ProjectedSweep,
     past: Reprojected,
     rows: DenseRows,
-    row_offsets: Floats,
 ) -> Remembered:
     """For the rays `is_unsure`, and those of `is_floor` that a static face stands in the way of."""
-    chosen, range_m, counts = _choose(dense, is_unsure, is_floor, present, past, row_offsets)
+    chosen, range_m, counts = _choose(dense, is_unsure, is_floor, present, past)
     row, column = np.divmod(np.flatnonzero(chosen >= 0), chosen.shape[1])
-    values = _features(
-        row, column, chosen, range_m, counts, dense, present, past, rows, row_offsets
+    values = _features(row, column, chosen, range_m, counts, dense, present, past, rows)
+    # This keeps both centimetres and tens of metres within about ±3.
+    values[:9] = np.copysign(0.4 * np.log(1 + 20 * np.abs(values[:9])), values[:9])
+    return Remembered(
+        row, column, chosen[row, column], range_m[row, column], torch.from_numpy(values)
     )
-    features = torch.from_numpy(values)
-    lengths_m = features[:9]
-    # As `features.squash` does for ratios, this keeps centimetres and tens of metres in reach.
-    lengths_m.copy_(lengths_m.abs().mul_(20).add_(1).log_().mul_(0.4).mul_(lengths_m.sign()))
-    return Remembered(row, column, chosen[row, column], range_m[row, column], features)
 
 
 @inlined
 def _point_of(past: Reprojected, index: int) -> Vector:
     return (
-        np.float64(past.xyz[index, 0]),
-        np.float64(past.xyz[index, 1]),
-        np.float64(past.xyz[index, 2]),
+        np.float64(past.xyz[0, index]),
+        np.float64(past.xyz[1, index]),
+        np.float64(past.xyz[2, index]),
     )
 
 
@@ -89,7 +86,6 @@ def _choose(
     is_floor: Mask,
     present: ProjectedSweep,
     past: Reprojected,
-    offsets: Floats,
 ) -> tuple[NDArray[np.int32], Floats, NDArray[np.uint8]]:
     """Each (4H, W): the nearest return that may go out, or −1; its range; and (2, 4H, W), how many
     returns on the ray may go out, and how many may not."""
@@ -100,8 +96,8 @@ def _choose(
     )
     counts = np.zeros((2, rows, columns), np.uint8)
     for index in range(len(past.row)):
-        column, place, flags = past.column[index], past.row[index], past.flags[index]
-        row = math.floor(place - offsets[min(max(int(place + 0.5), 0), rows - 1), column] + 0.5)
+        column, place, flags = np.int64(past.column[index]), past.row[index], past.flags[index]
+        row = math.floor(place + 0.5)
         if not 0 <= row < rows:
             continue
         if not (is_unsure[row, column] or (flags & STATIC and is_floor[row, column])):
@@ -162,7 +158,6 @@ def _features(
     present: ProjectedSweep,
     past: Reprojected,
     rows: DenseRows,
-    offsets: Floats,
 ) -> Floats:
     """The first nine are lengths."""
     (height, columns), features = chosen.shape, np.empty((GATE_FEATURES, len(own_rows)), np.float32)
@@ -196,7 +191,7 @@ def _features(
         values = (
             range_m * 0.1,
             row_m,
-            abs(past.row[index] - offsets[row, column] - row) * row_m,
+            abs(past.row[index] - row) * row_m,
             to_present_m,
             to_line_m,
             range_m - dense.range_m[row, column],

@@ -1,5 +1,6 @@
 """The stored returns as the present sweep would see them, and the dense rays that they fall on."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,61 +47,61 @@ class Reprojected(NamedTuple):
     """The N returns of all stored sweeps, the newest sweep's first."""
 
     xyz: Floats
-    """(N, 3), in the present frame."""
+    """(3, N), in the present frame."""
     row: Floats
     """With its fraction."""
-    column: NDArray[np.int32]
+    column: NDArray[np.uint16]
     flags: Flags
     intensity: Floats
     age: NDArray[np.uint8]
 
 
 def reproject(sweeps: tuple[StoredSweep, ...], grid: BeamGrid, rows: DenseRows) -> Reprojected:
-    counts = [len(each.returns) for each in sweeps]
-    xyz, row = np.empty((sum(counts), 3), np.float32), np.empty(sum(counts), np.float32)
-    column = np.empty(sum(counts), np.int32)
-    for stored, end in zip(sweeps, np.cumsum(counts), strict=True):
-        own = slice(end - len(stored.returns), end)
-        _reproject(stored.returns, stored.motion, grid, rows, xyz[own], row[own], column[own])
-    flags = np.concatenate([each.flags for each in sweeps])
-    intensity = np.concatenate([each.returns[:, 4] for each in sweeps])
-    ages = np.array([each.age for each in sweeps], np.uint8)
-    return Reprojected(xyz, row, column, flags, intensity, ages.repeat(counts))
+    found = np.hstack([_reproject(each.returns, each.motion, grid, rows) for each in sweeps])
+    flags = np.hstack([each.flags for each in sweeps])
+    intensity = np.hstack([each.returns[4] for each in sweeps])
+    age = np.hstack([np.full_like(each.flags, each.age) for each in sweeps])
+    return Reprojected(found[:3], found[3], found[4].astype(np.uint16), flags, intensity, age)
 
 
-def row_offsets(dense: DenseImage, rows: DenseRows) -> Floats:
-    """(4H, W): how many rows each ray's own point lies above its row, as in a deskewed sweep."""
-    rise = np.tan(rows.elevation_rad)
-    return _row_offsets(
-        dense, rows.height_m, rise, np.tan(rows.elevation_rad + rows.gap_rad) - rise
-    )
+def inverse_radii(dense: DenseImage) -> Floats:
+    """(4H, W): of each ray's point, or 0. On any plane, it is linear in the rise."""
+    x, y, _ = dense.xyz
+    return (dense.range_m > 0) / np.sqrt(x * x + y * y + np.float32(1e-12))
+
+
+def on_own_rays(
+    past: Reprojected, dense: DenseImage, inverse_radius: Floats, rows: DenseRows
+) -> Reprojected:
+    """With rows counted from the rays' own points, which in a deskewed sweep are off their rows."""
+    rise = np.tan(rows.elevation_rad[:, None]).astype(np.float32)
+    gap = np.tan(rows.elevation_rad + rows.gap_rad).astype(np.float32)[:, None] - rise
+    own_rise = (dense.xyz[2] - np.float32(rows.height_m)) * inverse_radius
+    offsets = (own_rise - rise) * (dense.range_m > 0) / np.maximum(gap, 1e-6)
+    return past._replace(row=_less_offsets(past.row, past.column, offsets))
+
+
+@partial(jit, fastmath=True)
+def _reproject(returns: Floats, motion: Motion, grid: BeamGrid, rows: DenseRows) -> Floats:
+    """(5, N): the coordinates, the row and the column. Short loops compile to SIMD."""
+    found = np.empty_like(returns)
+    for i in range(returns.shape[1]):
+        point = returns[0, i], returns[1, i], returns[2, i]
+        found[0, i], found[1, i], found[2, i] = moved(point, returns[3, i], motion, grid.seam_rad)
+    for i in range(returns.shape[1]):
+        rise = (found[2, i] - rows.height_m) / max(radius((found[0, i], found[1, i], 0.0)), 0.05)
+        step = min(max((rise - rows.lowest_rise) * rows.steps_per_rise, 0.0), LOOKUP_STEPS - 1.0)
+        found[3, i] = rows.row_at[np.uint32(step + 0.5)]
+    for i in range(returns.shape[1]):
+        found[4, i] = column_of((found[0, i], found[1, i], 0.0), grid.columns)
+    return found
 
 
 @jit
-def _reproject(
-    returns: Floats,
-    motion: Motion,
-    grid: BeamGrid,
-    rows: DenseRows,
-    xyz: Floats,
-    row: Floats,
-    column: NDArray[np.int32],
-) -> None:
-    for index in range(len(returns)):
-        own = returns[index, 0], returns[index, 1], returns[index, 2]
-        point = moved(own, returns[index, 3], motion, grid.seam_rad)
-        xyz[index, 0], xyz[index, 1], xyz[index, 2] = point
-        rise = (point[2] - rows.height_m) / max(radius(point), 0.05)
-        step = min(max((rise - rows.lowest_rise) * rows.steps_per_rise, 0), LOOKUP_STEPS - 1)
-        row[index], column[index] = rows.row_at[int(step + 0.5)], column_of(point, grid.columns)
-
-
-@jit
-def _row_offsets(dense: DenseImage, height_m: float, rise: Doubles, gap: Doubles) -> Floats:
-    offsets, (x, y, z) = np.zeros_like(dense.range_m), dense.xyz
-    for row in range(len(offsets)):
-        for column in range(offsets.shape[1]):
-            if dense.range_m[row, column] > 0:
-                own = (z[row, column] - height_m) / radius((x[row, column], y[row, column], 0.0))
-                offsets[row, column] = (own - rise[row]) / gap[row]
-    return offsets
+def _less_offsets(row: Floats, column: NDArray[np.uint16], offsets: Floats) -> Floats:
+    found = np.empty_like(row)
+    for i in range(len(row)):
+        found[i] = (
+            row[i] - offsets[min(np.uint32(max(row[i] + 0.5, 0)), len(offsets) - 1), column[i]]
+        )
+    return found

@@ -5,35 +5,40 @@ whatever moves or is thin keeps the points that this sweep gives it.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from srmamba_ros.core.cloud.fields import FACTOR
 from srmamba_ros.core.image.dense import DenseImage, Floats, Mask
-from srmamba_ros.core.jit import jit
+from srmamba_ros.core.jit import inlined, jit
+from srmamba_ros.core.memory.geometry import add, length, point_at, scaled, wrapped
 from srmamba_ros.core.memory.holes import over_holes
 from srmamba_ros.core.memory.recall import Recall
 from srmamba_ros.core.memory.refinement import (
     BIN_COLUMNS,
-    LOGIT_FLOOR,
     RefinerInput,
     corrections,
     refiner_input,
 )
 from srmamba_ros.core.memory.remembered import FACE_M, Remembered, remember
-from srmamba_ros.core.memory.reprojection import Reprojected, row_offsets
+from srmamba_ros.core.memory.reprojection import Reprojected, inverse_radii, on_own_rays
 from srmamba_ros.core.memory.stored import STATIC
+from srmamba_ros.core.memory.withholding import Withheld
 from srmamba_ros.core.model.second_stage import Perceptron
 from srmamba_ros.core.threads import in_background
 
 OBJECT_M = 1.0
 """A point this near in range to a return that is not on the ground may be on the same object."""
-UNSURE = 0.8
+UNSURE = 0.65
 """Under this confidence, a stored return may be the better point for a ray."""
-LIKELY = 0.5
+NUDGE_M = 0.05
+"""The most that a sure point on an object is moved. Its confidence stays the first stage's."""
+FOOT_M = 0.15
+"""A ray that passes this near under a remembered face would meet the same obstacle."""
 
 
 class SecondStageInput(NamedTuple):
@@ -45,29 +50,23 @@ class SecondStageInput(NamedTuple):
 
 
 def second_stage_input(
-    dense: DenseImage, is_offered: Mask, is_hazy: Mask, recall: Recall
+    dense: DenseImage, withheld: Callable[[], Withheld], recall: Recall
 ) -> SecondStageInput:
-    """`is_offered` and `is_hazy` are (4H, W): the new points that may go out, and those in haze."""
+    """`withheld` waits for the points that the present sweep rules out."""
     present, sweeps, returns, rows, _ = recall
     assert returns is not None
-    offsets = row_offsets(dense, rows)
+    inverse_radius = inverse_radii(dense)
+    past = on_own_rays(returns, dense, inverse_radius, rows)
 
-    def with_rules() -> tuple[Remembered, Mask, Mask]:
-        is_floor = _on_floor(dense.range_m, present.is_ground)
-        is_left = is_offered & ~over_holes(dense, is_floor, sweeps)
-        is_unsure = (dense.range_m > 0) & ~is_hazy & ~(is_left & (dense.confidence >= UNSURE))
-        is_unsure[::FACTOR] = False
-        return (
-            remember(dense, is_unsure, is_floor, present, returns, rows, offsets),
-            is_floor,
-            is_left,
-        )
-
-    wait = in_background(with_rules)
-    logit = torch.from_numpy(dense.confidence).logit(LOGIT_FLOOR).numpy()
-    for_refiner = refiner_input(dense, logit, returns, rows, offsets)
-    remembered, is_floor, is_left = wait()
-    return SecondStageInput(for_refiner, remembered, is_floor, is_left)
+    is_floor = _on_floor(dense.range_m, present.is_ground)
+    is_over_hole = over_holes(dense, is_floor, sweeps)
+    is_offered, is_hazy = withheld()
+    wait = in_background(partial(refiner_input, dense, inverse_radius, past, rows))
+    is_offered = is_offered & ~is_over_hole
+    is_unsure = (dense.range_m > 0) & ~is_hazy & ~(is_offered & (dense.confidence >= UNSURE))
+    is_unsure[::FACTOR] = False
+    remembered = remember(dense, is_unsure, is_floor, present, past, rows)
+    return SecondStageInput(wait(), remembered, is_floor, is_offered)
 
 
 def revise(
@@ -82,7 +81,7 @@ def revise(
     Gives the points that may go out, and the intensity of each that is a remembered return, or NaN.
     """
     if refiner is not None:
-        features, residuals, row, bins = given.refiner
+        (features, residuals), (_, row, bins) = given.refiner.tensors(), given.refiner
         stretch, change = (each.numpy() for each in corrections(refiner(features), residuals))
         height_m = recall.present.grid.height_m
         _refine(dense, given.is_floor, height_m, row, bins, stretch, change.copy())
@@ -93,21 +92,16 @@ def revise(
     return is_offered, intensity
 
 
-@jit
 def _on_floor(range_m: Floats, is_ground: Mask) -> Mask:
     """(4H, W): the new points beside a return on the ground, and near none on anything else."""
-    rows, columns = range_m.shape
-    is_floor = np.zeros((rows, columns), np.bool_)
-    for row in range(rows):
-        for column in range(columns if row % FACTOR else 0):
-            by_ground, by_object = False, False
-            for beam in range(row // FACTOR, min(row // FACTOR + 2, len(is_ground))):
-                measured_m = range_m[FACTOR * beam, column]
-                is_near = measured_m > 0 and abs(measured_m - range_m[row, column]) < OBJECT_M
-                by_ground |= is_ground[beam, column]
-                by_object |= is_near and not is_ground[beam, column]
-            is_floor[row, column] = by_ground and not by_object
-    return is_floor
+    by_gap_m = range_m.reshape(len(is_ground), FACTOR, -1)
+    object_m = np.where(is_ground | (by_gap_m[:, 0] == 0), np.inf, by_gap_m[:, 0])[:, None]
+    is_floor = is_ground[:, None].repeat(FACTOR, 1)
+    is_floor[:-1] |= is_ground[1:, None]
+    is_floor &= np.abs(by_gap_m - object_m) >= OBJECT_M
+    is_floor[:-1] &= np.abs(by_gap_m[:-1] - object_m[1:]) >= OBJECT_M
+    is_floor[:, 0] = False
+    return is_floor.reshape(range_m.shape)
 
 
 @jit
@@ -125,13 +119,16 @@ def _refine(
         row, first, odds = rows[index], bins[index] * BIN_COLUMNS, math.exp(change[index])
         origin_m = height_m[row // FACTOR]
         for column in range(first, min(first + BIN_COLUMNS, range_m.shape[1])):
-            range_m[row, column] *= stretch[index]
-            xyz[0, row, column] *= stretch[index]
-            xyz[1, row, column] *= stretch[index]
-            xyz[2, row, column] = origin_m + (xyz[2, row, column] - origin_m) * stretch[index]
-            if odds > 1 or is_floor[row, column]:
-                before = confidence[row, column]
+            before, own = confidence[row, column], stretch[index]
+            if before < UNSURE or is_floor[row, column]:
                 confidence[row, column] = before * odds / (before * odds + 1 - before)
+            else:
+                most = NUDGE_M / max(range_m[row, column], 1.0)
+                own = min(max(own, 1 - most), 1 + most)
+            range_m[row, column] *= own
+            xyz[0, row, column] *= own
+            xyz[1, row, column] *= own
+            xyz[2, row, column] = origin_m + (xyz[2, row, column] - origin_m) * own
 
 
 @jit
@@ -154,11 +151,37 @@ def _add_returns(
         before_m = range_m[row, column] - ranges_m[item]
         rival = confidence[row, column] * is_offered[row, column]
         is_face = is_floor[row, column] and past.flags[index] & STATIC and before_m > FACE_M
-        if not is_face:
-            leaves_object = rival >= LIKELY and not is_floor[row, column] and abs(before_m) > FACE_M
-            if confidences[item] <= rival or leaves_object:
-                continue
+        if not is_face and confidences[item] <= rival:
+            continue
+        if is_face:
+            _withhold_floor_behind(
+                dense, is_offered, intensity, is_floor, row, column, ranges_m[item]
+            )
         for axis in range(3):
-            xyz[axis, row, column] = past.xyz[index, axis]
+            xyz[axis, row, column] = past.xyz[axis, index]
         range_m[row, column], confidence[row, column] = ranges_m[item], confidences[item]
         is_offered[row, column], intensity[row, column] = True, past.intensity[index]
+
+
+@inlined
+def _withhold_floor_behind(
+    dense: DenseImage,
+    is_offered: Mask,
+    intensity: Floats,
+    is_floor: Mask,
+    row: int,
+    column: int,
+    face_m: float,
+) -> None:
+    """A face stands on the floor, so it also stops the rays just under its return and beside it."""
+    rows, columns = is_floor.shape
+    floor_m, floor = dense.range_m[row, column], point_at(dense.xyz, row, column)
+    for other in range(max(row - FACTOR, 0), min(row + FACTOR + 1, rows)):
+        for away in range(-1, 2):
+            beside = wrapped(column + away, columns)
+            own_m, own = dense.range_m[other, beside], point_at(dense.xyz, other, beside)
+            apart_m = face_m * length(add(scaled(floor, 1 / floor_m), own, -1 / own_m))
+            is_behind = own_m > face_m and (other == row or own_m < floor_m)
+            is_predicted = is_floor[other, beside] and math.isnan(intensity[other, beside])
+            if is_predicted and is_behind and apart_m < FOOT_M:
+                is_offered[other, beside] = False

@@ -34,7 +34,7 @@ Flags = NDArray[np.uint8]
 class StoredSweep(NamedTuple):
     projected: ProjectedSweep
     returns: Floats
-    """(N, 5): the coordinates, sweep phase and intensity of those that are of the scene."""
+    """(5, N): the coordinates, sweep phase and intensity of those that are of the scene."""
     flags: Flags
     """(N,)."""
     motion: Motion
@@ -106,15 +106,15 @@ def _listed(
     sweep: ProjectedSweep, intensity: Floats, is_scene: Mask, is_static: Mask
 ) -> tuple[Floats, Flags]:
     range_m, count = sweep.range_m, 0
-    returns, flags = np.empty((is_scene.sum(), 5), np.float32), np.empty(is_scene.sum(), np.uint8)
+    returns, flags = np.empty((5, is_scene.sum()), np.float32), np.empty(is_scene.sum(), np.uint8)
     for beam in range(len(range_m)):
         for column in range(range_m.shape[1]):
             if not is_scene[beam, column]:
                 continue
             point, own_m = point_at(sweep.xyz, beam, column), range_m[beam, column]
-            returns[count, 0], returns[count, 1], returns[count, 2] = point
-            returns[count, 3] = sweep_phase(point, sweep.grid.seam_rad)
-            returns[count, 4] = intensity[beam, column]
+            returns[0, count], returns[1, count], returns[2, count] = point
+            returns[3, count] = sweep_phase(point, sweep.grid.seam_rad)
+            returns[4, count] = intensity[beam, column]
             flags[count] = STATIC * is_static[beam, column]
             flags[count] |= EVIDENCE * (column % EVIDENCE_COLUMNS == 0)
             if sweep.is_ground[beam, column]:

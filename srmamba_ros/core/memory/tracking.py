@@ -6,8 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from srmamba_ros.core.memory.geometry import Doubles, Motion
-from srmamba_ros.core.memory.motion import displacement_m, distance_m, pose_of, rigid, travel_m
-from srmamba_ros.core.memory.motion import twist_of
+from srmamba_ros.core.memory.motion import (
+    displacement_m,
+    distance_m,
+    pose_of,
+    rigid,
+    travel_m,
+    twist_of,
+)
 from srmamba_ros.core.memory.observability import free_twists, planes_of
 from srmamba_ros.core.memory.projected import ProjectedSweep
 from srmamba_ros.core.memory.registration import (

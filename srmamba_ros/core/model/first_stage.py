@@ -53,19 +53,24 @@ class FirstStage:
         self._paths = paths_on(self.device, settings)
         self._first_backend = "auto" if self.why_not_gpu else settings.scan_backend
         self.scan_backend = backends_from(self._first_backend, self.device.type)[0]
-        self.network: Network | None = None
+        self._network: Network | None = None
         self._proven: tuple[torch.Size, Callable[[Inputs], Tensor]] | None = None
         self._failed: deque[bool] = deque(maxlen=RECENT_SWEEPS)
         if self.path == CPU:
-            self._placed_network()
+            self.placed_network()
 
     @property
     def path(self) -> str:
         return self._paths[0]
 
     @torch.inference_mode()
-    def __call__(self, measured: RangeImage, beams: Beams) -> DenseImage:
-        """`measured` is (H, W). It and `beams` are on the host."""
+    def __call__(
+        self, measured: RangeImage, beams: Beams, before_network: Callable[[], None] | None = None
+    ) -> DenseImage:
+        """`measured` is (H, W). It and `beams` are on the host.
+
+        On the CPU, `before_network` is called once the work that gains from threads begins.
+        """
         while self.path != CPU:
             inputs = (*(plane[None, None] for plane in measured), *beams)
             is_proven = self._proven is not None and self._proven[0] == inputs[0].shape
@@ -81,36 +86,34 @@ class FirstStage:
                 self._step_down(f"{type(failure).__name__}: {' '.join(str(failure).split())}")
         # Here, a cropped cloud costs only its share of the turn.
         sector = Sector.with_returns(measured.range_m)
-        image = (plane[None, None] for plane in sector.image_of(measured))
-        return _checked(sector.in_turn(self._predict(self._placed_network(), *image, *beams)))
+        image = RangeImage(*(plane[None, None] for plane in sector.image_of(measured)))
+        network, window = self.placed_network(), self._checkpoint.compensation
+        return _checked(sector.in_turn(predict(network, window, image, beams, before_network)))
 
     def close(self) -> None:
-        self.network = self._proven = None
+        self._network = self._proven = None
         with suppress(RuntimeError):  # As it may raise after a CUDA error or a failed capture.
             torch.cuda.empty_cache()
 
     def __getstate__(self) -> dict[str, Any]:
         """A graph belongs to its process, so a copy proves the path again."""
-        return self.__dict__ | ({} if self.path == CPU else {"network": None, "_proven": None})
+        return self.__dict__ | ({} if self.path == CPU else {"_network": None, "_proven": None})
 
-    def _placed_network(self) -> Network:
+    def placed_network(self) -> Network:
         """The checkpoint's own network stays on the CPU, as the reference and the last resort."""
-        if self.network is None:
+        if self._network is None:
             with torch.inference_mode(False):
                 network = self._checkpoint.network
                 network = network if self.path == CPU else deepcopy(network)
                 place_network(network, self.device, self._settings.half_precision)
                 self.scan_backend = choose_backend(network, self._first_backend)
-            self.network = network
-        return self.network
-
-    @property
-    def _predict(self) -> Callable[..., Tensor]:
-        return partial(_predict, self._checkpoint.compensation)
+            self._network = network
+        return self._network
 
     def _prove(self, inputs: Inputs) -> DenseImage:
         self._proven = None
-        work = partial(self._predict, self._placed_network())
+        on_inputs = partial(_predict, self._checkpoint.compensation)
+        work = partial(on_inputs, self.placed_network())
         # The buffers start empty, so a graph that does not read them anew gives itself away.
         buffers = [torch.zeros_like(each, device=self.device) for each in inputs]
         work = partial(compiled(work) if self.path == COMPILE else work, *buffers)
@@ -124,7 +127,7 @@ class FirstStage:
             return (work() if output is None else output).to("cpu", copy=True)
 
         dense = _checked(run(inputs))
-        _require_agreement(dense, DenseImage.of(self._predict(self._checkpoint.network, *inputs)))
+        _require_agreement(dense, DenseImage.of(on_inputs(self._checkpoint.network, *inputs)))
         self._proven = inputs[0].shape, run
         return dense
 

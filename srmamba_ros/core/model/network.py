@@ -61,13 +61,10 @@ class CandidateNetwork(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         batch, height, width, _ = features.shape
-        wrapped = wrap_columns(
-            features.to(self.out.weight.dtype, memory_format=torch.contiguous_format),
-            self.MARGIN,
-            self.MARGIN + -width % self.patch,
-        )
+        features = features.to(self.out.weight.dtype).contiguous()
+        wrapped = wrap_columns(features, self.MARGIN, self.MARGIN + -width % self.patch)
         fine = self.stem(wrapped).relu_()
-        fine = fine + pixel_shuffle(self.expand(self.unet(self.embed(fine))), 1, self.patch)
+        fine = pixel_shuffle(self.expand(self.unet(self.embed(fine))), 1, self.patch).add_(fine)
         fine = self.mix(fine).relu_() + fine
         hidden = self.refine(self.hidden(fine).relu_()).relu_().flatten(0, 1)
         # Channels first in each row, so that decoding works on whole runs of columns.

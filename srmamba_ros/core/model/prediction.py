@@ -3,6 +3,8 @@
 No shape depends on the data and no value is read back, so it can be captured as a CUDA graph.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -16,16 +18,26 @@ from srmamba_ros.core.model.network import PAPER_RANGE_M, Network, PaperNetwork
 AGREEMENT_M = 0.3
 
 
-def predict(network: Network, window: Compensation, measured: RangeImage, beams: Beams) -> Tensor:
+def predict(
+    network: Network,
+    window: Compensation,
+    measured: RangeImage,
+    beams: Beams,
+    before_network: Callable[[], None] | None = None,
+) -> Tensor:
     """From an image (1, 1, H, W) to the fields of its `DenseImage`, stacked as (6, 4H, W)."""
     candidates = propose(measured, beams, window)
-    if isinstance(network, PaperNetwork):
-        output = network(paper_input(measured, window).to(network.out.weight))
+    is_paper = isinstance(network, PaperNetwork)
+    inputs = paper_input(measured, window) if is_paper else features_of(measured, beams, candidates)
+    if before_network:
+        before_network()
+    output = network(inputs.to(network.out.weight.dtype))
+    if is_paper:
         rows = output[:, 0].unflatten(1, (-1, FACTOR)).transpose(1, 2)[:, 1:]
         range_m = (rows.float().expm1() * PAPER_RANGE_M).clamp(min=0)
         confidence = _agreement(range_m, candidates)
     else:
-        mixture = Mixture.split(network(features_of(measured, beams, candidates)))
+        mixture = Mixture.split(output)
         range_m = decode(mixture, candidates)
         confidence = mixture.confidence_logit.float().sigmoid()
     new, from_above = place(range_m, candidates)

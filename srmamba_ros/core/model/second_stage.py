@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 REFINER_FEATURES, GATE_FEATURES = 23, 20
@@ -18,7 +19,9 @@ class Perceptron(nn.Module):
         self.out = nn.Linear(width, outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.out(self.hidden(self.stem(features.T).relu_()).relu_()).T
+        for layer in (self.stem, self.hidden):
+            features = torch.addmm(layer.bias[:, None], layer.weight, features).relu_()
+        return torch.addmm(self.out.bias[:, None], self.out.weight, features)
 
 
 new_refiner = partial(Perceptron, REFINER_FEATURES, RESIDUALS + 2)

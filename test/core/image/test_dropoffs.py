@@ -51,13 +51,17 @@ def false_floor(rig, name, pose):
 
     # For each ray, whether it found the floor, and whether it passed under the floor's level.
     on_floor, under = np.zeros((2, sensor.beams + 1, COLUMNS), bool)
-    under[: sensor.beams] = (sensor.elevation_rad < 0)[:, None]
+    azimuth, elevation = np.meshgrid(np.arange(COLUMNS) * 2 * np.pi / COLUMNS, sensor.elevation_rad)
+    rays = np.stack([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)], axis=2)
+    under[: sensor.beams] = rays @ pose[2, :3] < 0
     z = in_scene(sweep, pose)[:, 2]
     on_floor[sweep["ring"], column_of(sweep)] = np.abs(z) < 0.02
     under[sweep["ring"], column_of(sweep)] = z < -SEEN_M
     gap, column = new["ring"] // 4, column_of(new)
     # Without the floor before it, the far side of a pit is a step up, and no drop.
-    is_before = on_floor.cumsum(0) > 0
+    is_before = (
+        on_floor.cumsum(0) > 0 if pose[2, 2] > 0 else on_floor[::-1].cumsum(0)[::-1] > on_floor
+    )
     is_seen = (under[gap, column] | under[gap + 1, column]) & (
         is_before[gap, column] | (name != "shallow pit") & on_floor.any(0)[column]
     )
@@ -74,6 +78,26 @@ def test_no_floor_hangs_past_an_edge_that_a_beam_sees(rig, name):
         for away in (3.0, 4.3, 6.1):
             pose = sensor_pose((-away * height_m, 0, height_m), yaw=0.3)
             assert not len(false_floor(rig, name, pose)), (height_m, away)
+
+
+MOUNTS = {
+    "upside down": {"roll": np.pi},
+    "pitched": {"pitch": np.radians(20)},
+    "steeply pitched": {"pitch": np.radians(35)},
+    "rolled": {"roll": np.radians(25)},
+    "hanging and pitched": {"roll": np.pi, "pitch": np.radians(20)},
+}
+
+
+@pytest.mark.parametrize("rig", ["vlp16"], indirect=True)
+@pytest.mark.parametrize("mount", MOUNTS)
+@pytest.mark.parametrize("name", ["kerb", "stairs", "dock", "cliff"])
+def test_nor_does_any_within_ten_metres_however_the_sensor_is_mounted(rig, name, mount):
+    """Further off, a kerb that runs along the rays passes for camber."""
+    for height_m, away in ((0.6, 4.3), (1.2, 2.0), (2.0, 6.1)):
+        pose = sensor_pose((-away * height_m, 0, height_m), yaw=0.3, **MOUNTS[mount])
+        range_m = np.linalg.norm(xyz_of(false_floor(rig, name, pose)), axis=1)
+        assert np.all(range_m > 10), (height_m, away)
 
 
 @pytest.mark.parametrize("pitch_deg", [-4, 0, 4])

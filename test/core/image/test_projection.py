@@ -12,7 +12,7 @@ from srmamba_ros.core.sensor.beams import Calibration, Sensor
 
 def project(sensor, xyz, ring=None):
     rings = None if ring is None else np.arange(sensor.beams)
-    projector = Projector(Calibration(sensor, rings, clockwise=True), torch.device("cpu"))
+    projector = Projector(Calibration(sensor, rings, clockwise=True))
     return projector(xyz, ring, torch.ones(xyz.shape[1], dtype=torch.bool))
 
 
@@ -87,6 +87,6 @@ def test_candidates_are_exact_on_the_surfaces_that_they_assume(range_of, exact):
     dense = level_sensor([-25, -21, -18, -13], 64).densified()
     truth = torch.tensor(range_of(dense.elevation_rad), dtype=torch.float32)
     measured = image_of(truth[::4].view(1, 1, 4, 1).expand(-1, -1, -1, 64).tolist())
-    middle_gap = propose(measured, Beams.of(dense), "off").log_range[0, :, :, 1, 0].exp()
+    middle_gap = propose(measured, Beams.of(dense), "off").log_range()[0, :, :, 1, 0].exp()
     is_exact = (middle_gap - truth[5:8]).abs().amax(1) < 1e-3
     assert is_exact.nonzero().flatten().tolist() == exact

@@ -47,7 +47,7 @@ def test_presets_keep_the_tensors_that_version_1_stores(preset, digest):
     ("header", "change", "cause"),
     [
         (None, len, "not a checkpoint of this package"),
-        (VERSION_1 | {"format_version": 3}, len, "upgrade"),
+        (VERSION_1 | {"format_version": 4}, len, "upgrade"),
         (VERSION_1 | {"preset": "huge"}, len, "unknown preset"),
         (VERSION_1, lambda tensors: tensors.pop("out.bias"), "do not fit their preset"),
         (VERSION_1, lambda tensors: tensors["out.bias"].fill_(torch.nan), "not finite"),
@@ -66,11 +66,23 @@ def test_the_released_weights_open_and_densify_without_a_refiner():
         assert len(upsampler(sweep)) > 2.5 * len(sweep)
 
 
-def test_both_stages_survive_being_saved(tmp_path):
+def test_a_version_2_checkpoint_opens_whole_and_borrows_the_packaged_gate(tmp_path):
+    shapes = {"stem": (32, 23), "hidden": (32, 32), "out": (6, 32)}
+    refiner = {f"{name}.weight": torch.randn(shape) for name, shape in shapes.items()}
+    refiner |= {f"{name}.bias": torch.randn(shape[0]) for name, shape in shapes.items()}
+    stored = {f"refiner.{name}": tensor for name, tensor in refiner.items()}
+    write(tmp_path / "w", VERSION_1 | {"format_version": 2}, lambda tensors: tensors.update(stored))
+    served = Upsampler(weights=tmp_path / "w", device="cpu").checkpoint
+    assert load_checkpoint(tmp_path / "w").gate is None
+    torch.testing.assert_close(served.refiner.state_dict(), refiner, rtol=0, atol=0)
+    torch.testing.assert_close(served.gate.state_dict(), load_checkpoint().gate.state_dict())
+
+
+def test_all_three_networks_survive_being_saved(tmp_path):
     shipped = load_checkpoint()
     save_checkpoint(shipped, tmp_path / "w")
     opened = load_checkpoint(tmp_path / "w")
-    for stage in ("network", "refiner"):
+    for stage in ("network", "refiner", "gate"):
         before, after = (getattr(each, stage).state_dict() for each in (shipped, opened))
         torch.testing.assert_close(after, before, rtol=0, atol=0)
 

@@ -37,6 +37,36 @@ def test_such_a_gpu_is_refused_when_it_is_named(gpu_without_kernels):
 
 
 @pytest.fixture
+def unusable_gpu(monkeypatch, tmp_path):
+    """NVIDIA's driver is there, and PyTorch finds no device."""
+    monkeypatch.setattr(devices, "GPU_FILES", [tmp_path])
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+@pytest.mark.parametrize(("cuda", "cure"), [(None, "install a CUDA build"), ("13.0", "580")])
+def test_a_gpu_that_pytorch_does_not_find_is_named_with_the_cure(
+    unusable_gpu, monkeypatch, caplog, cuda, cure
+):
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    first_stage = Upsampler(scan_backend="triton").first_stage
+    assert (first_stage.path, first_stage.scan_backend) == ("cpu", "numba")
+    assert "has an NVIDIA GPU" in caplog.text
+    assert cure in first_stage.why_not_gpu
+
+
+def test_nothing_is_said_of_a_gpu_that_was_not_wanted(unusable_gpu, monkeypatch):
+    assert devices.find_device("cpu") == (CPU, "")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert devices.find_device("auto") == (CPU, "")
+
+
+def test_a_pytorch_that_cannot_tell_of_bf16_runs_in_fp32(monkeypatch):
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
+    assert precision_of(Upsampler(device="cpu").checkpoint.network) == torch.float32
+
+
+@pytest.fixture
 def bf16(monkeypatch):
     """Any CPU computes in bf16, if slowly."""
     monkeypatch.setattr(devices, "has_bf16", lambda _: True)

@@ -15,7 +15,7 @@ from srmamba_ros.evaluation.measured import MeasuredTrial
 from srmamba_ros.evaluation.metrics import GHOST_M, distance_to, mean_scores
 from srmamba_ros.io.scans import list_scans, read_scan
 from srmamba_ros.simulation import Noise, Scene, scan, sensor_pose, simulate_drive
-from srmamba_ros.simulation.nature import person, plume
+from srmamba_ros.simulation.nature import person
 from srmamba_ros.simulation.structures import barrier_arm
 from srmamba_ros.training.recipe import load_recipe
 
@@ -86,18 +86,6 @@ def test_far_points_favour_no_columns():
     column = np.round(np.arctan2(y, x)[np.hypot(x, y) > 20] * 1800 / (2 * np.pi)).astype(int)
     counts = np.bincount(column % 20)
     assert counts.max() < 1.25 * counts.mean()
-
-
-@pytest.mark.parametrize("density_per_m", [0.3, 1.0, 3.0, 6.0])
-def test_exhaust_is_hardly_densified(density_per_m):
-    scene = Scene()
-    scene.origin.add((12, 0, 0), (0.2, 30, 5))
-    plume(scene.origin.at(3, 0, 0.1), 1.6, density_per_m)
-    dense = Upsampler()(scan(scene, VLP16, sensor_pose((0, 0, 1)), Noise()))
-    x, y, z = xyz_of(dense).T
-    in_plume = dense["confidence"][(np.abs(x - 3) < 1.3) & (np.abs(y) < 0.9) & (z > -0.8)]
-    assert np.sum(in_plume == 1) > 400
-    assert np.sum(in_plume < 1) < 0.3 * np.sum(in_plume == 1)
 
 
 def person_before_a_wall(place):

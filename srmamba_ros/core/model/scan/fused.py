@@ -26,8 +26,8 @@ def register(
 
 
 def _empty_planes(u: Tensor, *_: Tensor) -> Tensor:
-    """One plane for each direction on a GPU, and for each pair of opposite ones on a CPU."""
-    return u.new_empty((2 if u.is_cpu else 4, *u.shape), dtype=torch.float32)
+    """One plane for each direction on a GPU, and one for all on a CPU."""
+    return u.new_empty((1 if u.is_cpu else 4, *u.shape), dtype=torch.float32)
 
 
 def zero_gradients(u: Tensor, projected: Tensor, dt_proj: Tensor, *_: Tensor) -> Gradients:
@@ -40,11 +40,16 @@ torch.library.register_fake("srmamba::scan", _empty_planes, lib=_library)
 torch.library.register_fake("srmamba::scan_backward", zero_gradients, lib=_library)
 
 
+def _forward(*inputs: Tensor) -> Tensor:
+    planes = torch.ops.srmamba.scan(*inputs)
+    return planes.sum(0) if len(planes) > 1 else planes[0]
+
+
 class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: Tensor) -> Tensor:
         ctx.save_for_backward(*inputs)
-        return torch.ops.srmamba.scan(*inputs).sum(0)
+        return _forward(*inputs)
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor, ...]:
@@ -55,4 +60,4 @@ class _Scan(torch.autograd.Function):
 def scan(*inputs: Tensor) -> Tensor:
     if torch.is_grad_enabled():
         return _Scan.apply(*inputs)
-    return torch.ops.srmamba.scan(*inputs).sum(0)
+    return _forward(*inputs)

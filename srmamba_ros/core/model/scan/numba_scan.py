@@ -162,17 +162,17 @@ def _run_forward(
     pixels, values, weights, bias, rate, skip = _arrays(
         u.flatten(1, 2), projected.flatten(1, 2), dt_proj.mT, dt_bias, a_log.exp(), d_skip
     )
-    y, width = np.zeros((2, *pixels.shape), np.float32), u.shape[2]
+    y, width = np.zeros_like(pixels), u.shape[2]
 
-    def add_opposite_directions(job: int) -> None:
-        i, axis = divmod(job, 2)
-        for k in (axis, axis + 2):
+    def scan_image(i: int) -> None:
+        for k in range(4):
             _add_direction(
-                pixels[i], values[i], k, width, weights[k], bias[k], rate[k], skip[k], y[axis, i]
+                pixels[i], values[i], k, width, weights[k], bias[k], rate[k], skip[k], y[i]
             )
 
-    in_parallel(add_opposite_directions, 2 * len(u))
-    return torch.from_numpy(y).view(2, *u.shape)
+    # One image takes less time than handing half of it to another thread would.
+    in_parallel(scan_image, len(u))
+    return torch.from_numpy(y).view(1, *u.shape)
 
 
 def _run_backward(
