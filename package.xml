@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>srmamba_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>
     A lifecycle node that gives a 16- or 8-beam LiDAR four times the beams.
   </description>

@@ -74,7 +74,8 @@ def confidence(summary: Mapping[str, Any]) -> Figure:
 
 
 def range_images(example: Example) -> Figure:
-    images = {method: output.range_m for method, output in example.outputs.items()}
+    shown_methods = INPUT, "nearest", "linear", "gated plane", MODEL
+    images = {method: example.outputs[method].range_m for method in shown_methods}
     images[TRUTH] = real_m = example.truth.range_m
     scale = LogNorm(*np.percentile(real_m[real_m > 0], [0.5, 99.5]))
     colours = colormaps["turbo"].with_extremes(bad="black")
@@ -105,7 +106,7 @@ def views(example: Example, oblique: bool) -> Figure:
 def error_map(example: Example) -> Figure:
     """Grey within `ERROR_M` of a real return, and red beyond."""
     panels = {}
-    for name in [name for name in example.outputs if name != INPUT]:
+    for name in ("nearest", "linear", "gated plane", MODEL):
         xyz = _cloud(example, name)
         wrong = distance_to(example.truth.xyz, xyz) > ERROR_M
         colours = np.where(wrong[:, None], (0.9, 0, 0), (0.7, 0.7, 0.7))

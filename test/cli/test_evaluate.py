@@ -42,7 +42,8 @@ def answered(monkeypatch):
     calls, answer = [], Upsampler.answer
 
     def watched(upsampler, sweep):
-        calls.append((sweep, upsampler.target))
+        if upsampler.memory_sweeps:  # A copy without memory is scored beside it.
+            calls.append((sweep, upsampler.target))
         return answer(upsampler, sweep)
 
     monkeypatch.setattr(Upsampler, "answer", watched)

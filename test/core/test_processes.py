@@ -53,3 +53,27 @@ def test_loops_compile_where_no_cache_can_be_written():
     command = [sys.executable, "-c", dedent(script)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_warming_up_leaves_no_loop_for_a_real_sweep_to_wait_for():
+    script = """
+        import gc
+        from numba.core.dispatcher import Dispatcher
+        from srmamba_ros import Upsampler
+        from srmamba_ros.core.sensor.profiles import load_sensor
+        from srmamba_ros.simulation import simulate_drive
+
+        def compiled():
+            loops = (each for each in gc.get_objects() if isinstance(each, Dispatcher))
+            return {(loop.__name__, types) for loop in loops for types in loop.signatures}
+
+        sweeps, upsampler = list(simulate_drive(load_sensor("m8"), 5)), Upsampler(device="cpu")
+        upsampler.warm_up()
+        before = compiled()
+        for sweep in sweeps:
+            upsampler(sweep)
+        assert upsampler.history.sweeps_used == 4
+        assert compiled() == before, compiled() - before
+    """
+    done = subprocess.run([sys.executable, "-c", dedent(script)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -95,11 +95,12 @@ def test_a_crop_keeps_its_scenes_geometry_through_mirroring_and_strides(
     recipe = replace(recipe, batch=64, columns=64)
     data = load_data(recipe, [tmp_path / "wall.pcd"], Cache(tmp_path / "cache", "measured"))
     torch.manual_seed(0)
+    upright = torch.tensor([1.0, -1.0]).repeat(32).view(-1, 1, 1, 1)
+    monkeypatch.setattr(Augmenter, "upright", lambda _: upright)
     batch = Sampler(data.train, data.weights, recipe, CPU).draw(8)
-    flat = []
-    for xyz, range_m in zip(
-        back_project(batch.truth, batch.beams).unbind(1), batch.truth.range_m, strict=True
-    ):
+    points, flat = back_project(batch.truth, batch.beams), []
+    points[2] *= upright
+    for xyz, range_m in zip(points.unbind(1), batch.truth.range_m, strict=True):
         x, y, z = xyz[:, range_m > 0]
         wall = torch.stack([x, y])[:, z > z.min() + 0.005] if len(z) else torch.zeros(2, 0)
         flat.append(wall.shape[1] < 3 or torch.linalg.eigvalsh(wall.cov())[0] < 0.005**2)

@@ -24,6 +24,8 @@ STEEPEST = 0.3
 """Of a floor, against the level of the rest."""
 CAMBER = 0.05
 """Ground that falls more steeply from gap to gap may be a flight of wide steps."""
+CLEAR_M = 0.3
+"""A beam that ends this far beyond a return has passed it."""
 MARGIN = 3
 """Empty places at each end of a column's returns."""
 
@@ -77,12 +79,16 @@ def _mark_hanging(dense: DenseImage, axis: NDArray[np.float64], outwards: int, h
             climbs = (is_step or (has_dropped and not is_wall)) and far[1] < 0
             climbs = climbs and _depth_m(_turned(far), _turned(near), back) > DROP_M
 
-            for step in range(1, FACTOR if drops or climbs else 0):
+            # What the beams on both sides pass, as a barrier arm, is the start of no floor.
+            is_bar = returns[at - 1, 0] > near[0] + CLEAR_M < far[0]
+
+            for step in range(1, FACTOR if drops or climbs or is_bar else 0):
                 row = first_row + outwards * (FACTOR * (at - MARGIN) + step)
                 if not 0 <= row < rows:
                     continue
                 point = _place(dense, row, column, frame)
                 hangs[row, column] |= drops and _carries_on(point, near, far, slope)
+                hangs[row, column] |= is_bar and near[0] + CLEAR_M < point[0] < far[0] - CLEAR_M
                 # Lower points are on the face of whatever the step is, such as a low wall.
                 if climbs and point[1] > far[1] - DROP_M:
                     turned = _turned(point), _turned(far), _turned(near)

@@ -1,7 +1,7 @@
 """What memory's loops do to one point: vector arithmetic, finding its pixel, and moving it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,7 +110,7 @@ def wrapped(column: int, columns: int) -> int:
 
 @inlined
 def column_of(point: Vector, columns: int, phase: float = 0.0) -> int:
-    column = np.int32(azimuth(point) * (columns / math.tau) - phase + 0.5 + columns)
+    column: Any = np.int32(azimuth(point) * (columns / math.tau) - phase + 0.5 + columns)
     return column - columns if column >= columns else column
 
 

@@ -17,7 +17,7 @@ from srmamba_ros.core.memory.tracking import Lost, Step, track
 
 MIN_DISPLACEMENT_M = 0.03
 """With less, the past beams fell where the present ones do."""
-SPACING_M, MAX_AGE = 0.35, 3
+SPACING_M, MAX_AGE = 0.18, 3
 """A slow robot keeps sweeps this far apart, and so up to this many times as long."""
 SAME_VIEW_M, CROWD_SHARE, CROWD_SWEEPS = 1.5, 0.5, 10
 """From this near, a still scene looks the same. If this much of it does not, registration may be

@@ -92,13 +92,12 @@ def on_ego_vehicle(sweep: ProjectedSweep, other: ProjectedSweep) -> Mask:
 
     Level ground near the sensor passes for the vehicle too.
     """
-    if other.range_m.shape != sweep.range_m.shape:
-        columns = np.arange(sweep.grid.columns) * other.grid.columns / sweep.grid.columns
-        other = other._replace(
-            range_m=other.range_m[:, columns.round().astype(int) % other.grid.columns]
-        )
+    # A recording's sweeps may each be calibrated to a slightly different grid.
+    beams = np.abs(sweep.grid.rise[:, None] - other.grid.rise).argmin(1)
+    columns = np.arange(sweep.grid.columns) * (other.grid.columns / sweep.grid.columns)
+    other_m = other.range_m[beams].take(columns.round().astype(int), axis=1, mode="wrap")
     is_near = (sweep.range_m > 0) & (sweep.range_m < EGO_RANGE_M)
-    is_still = is_near & (np.abs(sweep.range_m - other.range_m) < EGO_STILL_M)
+    is_still = is_near & (np.abs(sweep.range_m - other_m) < EGO_STILL_M)
     # The vehicle's outline flickers from sweep to sweep.
     beside = [np.roll(is_still, step, 1) for step in range(-EGO_COLUMNS, EGO_COLUMNS + 1)]
     return is_near & np.any(beside, axis=0)

@@ -101,7 +101,5 @@ def _reproject(returns: Floats, motion: Motion, grid: BeamGrid, rows: DenseRows)
 def _less_offsets(row: Floats, column: NDArray[np.uint16], offsets: Floats) -> Floats:
     found = np.empty_like(row)
     for i in range(len(row)):
-        found[i] = (
-            row[i] - offsets[min(np.uint32(max(row[i] + 0.5, 0)), len(offsets) - 1), column[i]]
-        )
+        found[i] = row[i] - offsets[min(max(int(row[i] + 0.5), 0), len(offsets) - 1), column[i]]
     return found

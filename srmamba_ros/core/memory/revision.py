@@ -1,7 +1,7 @@
 """Applies the stored sweeps to the first stage's points: refines, opens holes and adds returns.
 
-The present outranks the past. Only a point on the floor can be taken away or lose confidence, so
-whatever moves or is thin keeps the points that this sweep gives it.
+The present outranks the past. A point that the first stage is sure of is taken away, or loses
+confidence, only on the floor. So whatever moves or is thin keeps what this sweep gives it.
 """
 
 import math
@@ -29,12 +29,13 @@ from srmamba_ros.core.memory.reprojection import Reprojected, inverse_radii, on_
 from srmamba_ros.core.memory.stored import STATIC
 from srmamba_ros.core.memory.withholding import Withheld
 from srmamba_ros.core.model.second_stage import Perceptron
+from srmamba_ros.core.settings import Settings
 from srmamba_ros.core.threads import in_background
 
 OBJECT_M = 1.0
 """A point this near in range to a return that is not on the ground may be on the same object."""
-UNSURE = 0.65
-"""Under this confidence, a stored return may be the better point for a ray."""
+UNSURE = Settings.min_confidence
+"""The past may overrule a point under this confidence, which by default would not go out."""
 NUDGE_M = 0.05
 """The most that a sure point on an object is moved. Its confidence stays the first stage's."""
 FOOT_M = 0.15

@@ -84,7 +84,10 @@ def track(
     if found is None:
         tries = (_at_rest_along(free, guess) for guess in guesses(before, sweep))
         fits = filter(None, (fitted(guess, FROM_A_SEARCH, free) for guess in tries))
-        found = max(fits, key=lambda each: len(each.inlier_xyz), default=None)
+        # Every guess finds the ground, so it is what stands upright that tells them apart.
+        found = max(
+            fits, key=lambda each: len(each.inlier_xyz) * (1 - each.unmatched), default=None
+        )
     return Step(found.motion, periods, free) if found else Lost.UNMATCHED
 
 

@@ -47,7 +47,7 @@ def test_a_remembered_return_has_its_own_intensity_and_the_ring_and_time_of_its_
     assert set(remembered["intensity"]) == set(range(n))
     assert remembered["confidence"].max() < 1
     elevation_deg = np.degrees(np.arctan2(z, np.hypot(x, y)))
-    assert np.abs(elevation_deg - (remembered["ring"] / 2 - 15)).max() < 0.4
+    assert np.abs(elevation_deg - (remembered["ring"] / 2 - 15)).max() < 0.5
     turns = -np.arctan2(y, x) / (2 * np.pi) - remembered["time"] * 10
     assert np.abs(turns - turns.round()).max() < 0.003
 

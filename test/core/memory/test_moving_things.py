@@ -19,7 +19,7 @@ def flat_robot(place):
     place.add((0, 0, 0.02), (0.5, 0.5, 0.18))
 
 
-# What moves, half its length and width, where it ends, and its step; then the sensor's height and step.
+# What moves, half its length and width, where it ends, its step; the sensor's height and step.
 TRAFFIC = {
     "car ahead": (car, (2.8, 1.1), (10, 0), (0.3, 0), 1.2, 0.3),
     "car ahead at speed": (car, (2.8, 1.1), (14, 0), (1.0, 0), 1.8, 1.0),

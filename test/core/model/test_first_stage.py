@@ -4,6 +4,7 @@ import gc
 import weakref
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,10 +18,12 @@ from srmamba_ros.core.image.candidates import Beams
 from srmamba_ros.core.image.projection import RangeImage
 from srmamba_ros.core.model import first_stage, graphs
 from srmamba_ros.core.model.checkpoint import load_checkpoint
+from srmamba_ros.core.model.devices import halve
 from srmamba_ros.core.model.first_stage import COMPILE, CPU, EAGER, GRAPH, MAX_FAILURES
 from srmamba_ros.core.model.prediction import predict
 from srmamba_ros.core.model.unet import use_scan
 from srmamba_ros.core.sensor.profiles import load_sensor
+from srmamba_ros.io.scans import read_scan
 from srmamba_ros.simulation import simulate_drive
 
 SENSOR = replace(load_sensor("vlp16"), columns=512)
@@ -144,6 +147,21 @@ def test_a_path_that_keeps_failing_on_the_road_gives_way(
     np.testing.assert_array_equal(one(sweep), expected)
     assert one.first_stage.path == EAGER
     assert "illegal memory access was encountered" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["vlp16_outdoor", "vlp16_small_room", "ouster_8beam"])
+def test_the_half_precision_of_a_gpu_is_no_disagreement(live_graphs, monkeypatch, lidar, name):
+    monkeypatch.setattr(first_stage, "place_network", lambda network, *_: halve(network))
+    one = Upsampler(device="cpu")
+    one(read_scan(lidar / f"sparse/{name}.pcd"))
+    assert one.first_stage.path == GRAPH
+
+
+def test_the_first_stage_traces_as_one_graph_for_torch_compile(drive, live_graphs, monkeypatch):
+    monkeypatch.setattr(
+        first_stage, "compiled", partial(torch.compile, backend="eager", fullgraph=True)
+    )
+    assert upsampler(compile=True).first_stage.path == COMPILE
 
 
 def test_a_min_confidence_that_began_as_an_integer_can_be_raised(drive, live_graphs):

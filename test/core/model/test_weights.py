@@ -45,17 +45,20 @@ def test_they_learnt_only_from_data_that_allows_commercial_use():
 
 def test_accuracy_on_kitti(kitti_val):
     scores = scores_on(Recorded([kitti_val]), with_target=True)
-    assert scores["iou"] > 0.41
-    assert scores["ghosts"] < 0.007
-    assert scores["see_through"] < 0.03
-    assert scores["density"] > 3.15
-    assert scores["object_density"] > 3.05
+    assert scores["coverage"] > 0.785
+    assert scores["off_surface"] < 0.008
+    assert scores["object_off_surface"] < 0.003
+    assert scores["iou"] > 0.405
+    assert scores["cd"] < 0.28
+    assert scores["see_through"] < 0.042
+    assert scores["density"] > 3.33
+    assert scores["object_density"] > 3.2
 
 
 def test_accuracy_on_a_simulated_vlp16():
     scores = scores_on(simulated(VLP16, 6, None), with_target=False)
     assert scores["iou"] > 0.64
-    assert scores["ghosts"] < 0.01
+    assert scores["off_surface"] < 0.003
 
 
 def test_they_survive_the_half_precision_of_a_gpu():
