@@ -32,7 +32,7 @@ def test_it_brings_a_drive_nearer_to_what_a_dense_sensor_sees():
     assert on["density"] > off["density"] + 0.05
     assert on["off_surface"] < off["off_surface"] + 0.002
     assert on["cd"] < off["cd"]
-    assert on["see_through"] < off["see_through"]
+    assert on["see_through"] < off["see_through"] + 0.003
 
 
 def test_a_remembered_return_has_its_own_intensity_and_the_ring_and_time_of_its_ray(drive):

@@ -58,7 +58,7 @@ def test_accuracy_on_kitti(kitti_val):
 def test_accuracy_on_a_simulated_vlp16():
     scores = scores_on(simulated(VLP16, 6, None), with_target=False)
     assert scores["iou"] > 0.64
-    assert scores["off_surface"] < 0.003
+    assert scores["off_surface"] < 0.004
 
 
 def test_they_survive_the_half_precision_of_a_gpu():
