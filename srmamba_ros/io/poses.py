@@ -90,7 +90,7 @@ class PoseFile(NamedTuple):
                 self._require_count(index + 1)
             return self.poses[index]
         first_s, last_s, time_s = self.times_s[0], self.times_s[-1], stamp_ns * 1e-9
-        if index == 0 and not first_s - OTHER_CLOCK_S < time_s < last_s:
+        if index == 0 and not first_s - OTHER_CLOCK_S < time_s < last_s + MAX_LATE_S:
             raise ConfigurationError(
                 f"poses {self.path} are from {first_s:.1f} to {last_s:.1f} s, and the first sweep "
                 f"is stamped {time_s:.1f} s; give their times in seconds, on the sweeps' clock"

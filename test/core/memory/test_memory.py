@@ -1,9 +1,12 @@
 """What memory does to the cloud, with the shipped weights and default settings."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from driving import PERIOD_NS, SENSOR, upsampler, with_sheds
 from srmamba_ros.core.cloud.fields import xyz_of
@@ -65,12 +68,15 @@ def test_min_confidence_only_leaves_points_out(drive):
     assert strict.tolist() == everything[everything["confidence"] >= 0.75].tolist()
 
 
-def test_one_thread_and_several_give_the_same_cloud(drive, monkeypatch):
-    def clouds(threads):
-        monkeypatch.setattr("torch.get_num_threads", lambda: threads)
-        return list(map(upsampler(), drive))[-1]
+def test_one_thread_and_several_give_the_same_cloud(drive, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
 
-    np.testing.assert_array_equal(clouds(1), clouds(4))
+    def cloud(threads):
+        torch.set_num_threads(threads)
+        return structured_to_unstructured(list(map(upsampler(), drive))[-1])
+
+    # PyTorch rounds the last elements of each thread's share differently.
+    np.testing.assert_allclose(cloud(1), cloud(4), atol=1e-4)
 
 
 def through_a_crowd(people, heading, sweeps):
